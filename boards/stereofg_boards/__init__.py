@@ -1,0 +1,1 @@
+"""Top levels and links for real boards, and the tools that build, flash and export."""

@@ -1,0 +1,1 @@
+"""Amaranth cores that know no board."""

@@ -1,0 +1,3 @@
+from stereofg.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Numba kernels for both feature stages."""

@@ -1,0 +1,1 @@
+"""The NumPy definition of both feature stages, written to be read."""

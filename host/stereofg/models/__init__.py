@@ -1,0 +1,1 @@
+"""Background models: from a frame and its features to a mask."""

@@ -1,0 +1,67 @@
+"""What every background model takes, returns and offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stereofg.parameters import SimilarityParameters
+
+Bytes = NDArray[np.uint8]
+Range = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One rectified frame at the working size, with its features. A model neither changes nor keeps the arrays."""
+
+    image: Bytes  # (rows, cols, 1 or 3)
+    grey: Bytes  # (rows, cols)
+    disparity: Range | None  # pixels, NaN where unknown; a depth map comes as the disparity of a nominal rig
+    descriptors: Bytes | None
+    timestamp: float  # seconds
+    from_stereo: bool = True  # false for a depth map, whose outlines have no matching window's halo
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A model's verdict on one frame. Every picture is (rows, cols), 255 for yes and 0 for no."""
+
+    mask: Bytes
+    cues: dict[str, Bytes] = field(default_factory=dict)  # what each cue or stage saw, by name
+    shadows: Bytes | None = None
+    lighting: bool = False
+
+
+class BackgroundModel(ABC):
+    """A model of frames of one size. All that it has learned is in `state`, which is what a model file holds."""
+
+    Settings: ClassVar[Any]  # a frozen dataclass of JSON values that checks them in `__post_init__`
+    uses_range: ClassVar[bool]
+
+    def __init__(self, settings: Any, shape: tuple[int, int], channels: int) -> None:
+        self.settings = settings
+        self.shape = shape
+        self.channels = channels
+        # Subclasses allocate every array here, at its final shape and type; loading checks a file against them.
+        self.state: dict[str, NDArray[Any]] = {}
+
+    @staticmethod
+    def similarity(settings: Any) -> SimilarityParameters | None:
+        """The descriptors that a model with these settings needs."""
+        return None
+
+    @abstractmethod
+    def fit(self, observations: Iterable[Observation]) -> None:
+        """Learn a new model from a recording, in one pass and in bounded memory. There is at least one frame."""
+
+    @abstractmethod
+    def process(self, observation: Observation, *, learn: bool) -> Decision:
+        """Segment one frame. Without `learn`, no byte of `state` changes."""
+
+    @abstractmethod
+    def background(self) -> tuple[Bytes, Range]:
+        """The background's image (rows, cols, channels) and its disparity, NaN where unknown."""

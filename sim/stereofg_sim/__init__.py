@@ -1,0 +1,1 @@
+"""cocotb benches, and the compiled simulation that serves as a device."""
