@@ -7,9 +7,10 @@ from stereofg.errors import DeviceError, InputError
 
 if TYPE_CHECKING:
     from stereofg.extraction import disparity, features, self_similarity
+    from stereofg.images import Frame
     from stereofg.result import Blob, Result
     from stereofg.rig import Calibration, load_calibration
-    from stereofg.segmenter import Frame, Segmenter
+    from stereofg.segmenter import Segmenter
     from stereofg.subtractor import BackgroundSubtractor
     from stereofg.threads import set_threads
 
@@ -18,7 +19,7 @@ _HOMES = {
     "BackgroundSubtractor": "subtractor",
     "Blob": "result",
     "Calibration": "rig",
-    "Frame": "segmenter",
+    "Frame": "images",
     "Result": "result",
     "Segmenter": "segmenter",
     "disparity": "extraction",

@@ -41,6 +41,7 @@ class BackgroundModel(ABC):
 
     Settings: ClassVar[Any]  # a frozen dataclass of JSON values that checks them in `__post_init__`
     uses_range: ClassVar[bool]
+    adapts: ClassVar[bool] = False
 
     def __init__(self, settings: Any, shape: tuple[int, int], channels: int) -> None:
         self.settings = settings
@@ -53,6 +54,10 @@ class BackgroundModel(ABC):
     def similarity(settings: Any) -> SimilarityParameters | None:
         """The descriptors that a model with these settings needs."""
         return None
+
+    def relevel(self, gain: float, offset: float) -> None:
+        """Take it that each byte of the image is now `gain * byte + offset`. Only a model that `adapts` is asked."""
+        raise NotImplementedError
 
     @abstractmethod
     def fit(self, observations: Iterable[Observation]) -> None:
