@@ -1,0 +1,8 @@
+"""The stereo rig: its calibration, and the way from input pixels to rectified working pixels and back."""
+
+from stereofg.rig.calibration import Calibration, Mode
+from stereofg.rig.camera import Camera
+from stereofg.rig.formats import load_calibration
+from stereofg.rig.geometry import Geometry
+
+__all__ = ["Calibration", "Camera", "Geometry", "Mode", "load_calibration"]
