@@ -1,0 +1,137 @@
+"""The two kernels of the renderer: solids into a depth buffer, then light onto it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from stereofg.scenes.solids import ROOM
+
+Array = NDArray[Any]
+
+_NEAR = 0.1  # metres
+_SHARP_AT = 5.0  # a texel covers one pixel at this distance, so textures neither alias nor blur at any frame size
+_FLOOR_STRETCH = 0.35  # seen at a grazing angle, the floor needs longer texels
+
+
+class Camera(NamedTuple):
+    x: float
+    y: float
+    focal: float
+    column: float  # the principal point
+    row: float
+
+
+class Surfaces(NamedTuple):
+    """What each pixel of one view shows, before it is lit."""
+
+    depth: Array
+    colour: Array
+    facing: Array  # cosine of the angle to the sun, or 0
+    label: Array
+
+    @classmethod
+    def empty(cls, width: int, height: int) -> "Surfaces":
+        shape = height, width
+        planes = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.uint8)
+        return cls(np.full(shape, np.inf, np.float32), *planes)
+
+    def copy(self) -> "Surfaces":
+        return Surfaces(*(plane.copy() for plane in self))
+
+
+@njit(nogil=True, cache=True)
+def _span(offset: float, reach: float, near: float, far: float, focal: float, centre: float, size: int) -> Any:
+    """The pixels along one axis that a solid's bounding box can cover."""
+    low = min((offset - reach) / near, (offset - reach) / far) * focal + centre
+    high = max((offset + reach) / near, (offset + reach) / far) * focal + centre
+    return max(0, math.ceil(low)), min(size, math.floor(high) + 1)
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _hit(box: bool, ox: float, oy: float, oz: float, dx: float, dy: float, dz: float) -> Any:
+    """Where a ray enters the unit cube or sphere, and the normal there. A miss is at infinity."""
+    if box:
+        tx, ty, tz = -ox / dx - abs(1 / dx), -oy / dy - abs(1 / dy), -oz / dz - abs(1 / dz)
+        t = max(tx, ty, tz)
+        if t <= min(tx + abs(2 / dx), ty + abs(2 / dy), tz + abs(2 / dz)):
+            return t, -dx * (t == tx), -dy * (t == ty), -dz * (t == tz)
+    else:
+        a, b = dx * dx + dy * dy + dz * dz, ox * dx + oy * dy + oz * dz
+        discriminant = b * b - a * (ox * ox + oy * oy + oz * oz - 1)
+        if discriminant >= 0:
+            t = (-b - math.sqrt(discriminant)) / a
+            return t, ox + t * dx, oy + t * dy, oz + t * dz
+    return math.inf, 0.0, 0.0, 0.0
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def draw(solids: Array, textures: Array, camera: Camera, sun: Any, surfaces: Surfaces) -> None:
+    """Add the rows of `solids.pack` to `surfaces`. Rays have unit z, so a ray's parameter is depth."""
+    depth, colour, facing, label = surfaces
+    texels, wrap = camera.focal / _SHARP_AT, textures.shape[1] - 1
+    for s in solids:
+        x, y, z, rx, ry, rz = s[0] - camera.x, s[1] - camera.y, s[2], s[3], s[4], s[5]
+        cos, sin, box, texture = math.cos(s[6]), math.sin(s[6]), s[7] > 0, textures[int(s[13])]
+        near, far = max(z - rz, _NEAR), max(z + rz, _NEAR)
+        left, right = _span(x, abs(rx * cos) + abs(ry * sin), near, far, camera.focal, camera.column, depth.shape[1])
+        top, bottom = _span(-y, abs(rx * sin) + abs(ry * cos), near, far, camera.focal, camera.row, depth.shape[0])
+        ox, oy, oz = -(x * cos + y * sin) / rx, (x * sin - y * cos) / ry, -z / rz
+        for row in range(top, bottom):
+            for col in range(left, right):
+                # The nudge keeps a ray from lying exactly in the plane of a face.
+                ex, ey = (col - camera.column + 1e-6) / camera.focal, (camera.row - row + 1e-6) / camera.focal
+                dx, dy, dz = (ex * cos + ey * sin) / rx, (ey * cos - ex * sin) / ry, 1 / rz
+                t, nx, ny, nz = _hit(box, ox, oy, oz, dx, dy, dz)
+                if not _NEAR < t < depth[row, col]:
+                    continue
+                u, v = (ox + t * dx) * rx, (oy + t * dy) * ry
+                if box and nx != 0:
+                    u = (t - z) * _FLOOR_STRETCH
+                elif box and ny != 0:
+                    v = (t - z) * _FLOOR_STRETCH
+                u, v = u * texels + 97.3 * s[14], v * texels + 57.7 * s[14]
+                i, j = math.floor(v), math.floor(u)
+                for c in range(3):
+                    a, b = texture[i & wrap, j & wrap, c], texture[i & wrap, (j + 1) & wrap, c]
+                    d, e = texture[(i + 1) & wrap, j & wrap, c], texture[(i + 1) & wrap, (j + 1) & wrap, c]
+                    upper, lower = a + (b - a) * (u - j), d + (e - d) * (u - j)
+                    colour[row, col, c] = s[9 + c] * (1 + s[12] * (upper + (lower - upper) * (v - i)))
+                nx, ny, nz = nx / rx, ny / ry, nz / rz
+                cosine = (nx * cos - ny * sin) * sun[0] + (nx * sin + ny * cos) * sun[1] + nz * sun[2]
+                facing[row, col] = max(0.0, cosine / math.sqrt(nx * nx + ny * ny + nz * nz))
+                depth[row, col], label[row, col] = t, s[8]
+
+
+@njit(nogil=True, cache=True, error_model="numpy", fastmath=True)
+def shade(
+    surfaces: Surfaces, camera: Camera, levels: Any, onto_map: Array, maps: Any, lamps: Array, out: Array, lost: Array
+) -> None:
+    """Light `surfaces` into `out`, and put the share of light that foreground takes from each pixel in `lost`.
+
+    `levels` is the ambient and the direct light. `onto_map` takes a point along the sun's rays to a cell of the two
+    `maps`, which hold how far (0 to 255) foreground and the canopy hide the sun. A row of `lamps` is a position, a
+    reach and a BGR strength.
+    """
+    depth, colour, facing, label = surfaces
+    (ambient, direct), (cast, canopy) = levels, maps
+    last, step, m = cast.shape[0] - 1, 1 / camera.focal, onto_map
+    for row in range(depth.shape[0]):
+        for col in range(depth.shape[1]):
+            z = depth[row, col]
+            x, y = camera.x + (col - camera.column) * step * z, camera.y + (camera.row - row) * step * z
+            j = min(max(int(m[0, 0] * x + m[0, 1] * y + m[0, 3]), 0), last)
+            i = min(max(int(m[1, 1] * y + m[1, 2] * z + m[1, 3]), 0), last)
+            sunlight = direct * facing[row, col] * (255 - canopy[i, j]) * (1 / 255)
+            taken = sunlight * cast[i, j] * (1 / 255) if label[row, col] == ROOM else 0.0
+            lost[row, col] = taken / (ambient + sunlight) if taken else 0.0
+            blue = green = red = ambient + sunlight - taken
+            for k in range(len(lamps)):
+                distance = (x - lamps[k, 0]) ** 2 + (y - lamps[k, 1]) ** 2 + (z - lamps[k, 2]) ** 2
+                glow = 1 / (1 + distance / lamps[k, 3] ** 2)
+                blue, green, red = blue + glow * lamps[k, 4], green + glow * lamps[k, 5], red + glow * lamps[k, 6]
+            out[row, col, 0] = colour[row, col, 0] * blue
+            out[row, col, 1] = colour[row, col, 1] * green
+            out[row, col, 2] = colour[row, col, 2] * red

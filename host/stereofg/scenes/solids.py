@@ -1,0 +1,91 @@
+"""What scenes are built from. Lengths are metres: x to the right of the left camera, y above the floor, z ahead."""
+
+import colorsys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Vector = tuple[float, float, float]
+
+PATTERNS = ("grain", "patches", "tiles", "stripes")
+TEXTURE_SIDE = 256
+
+# What a pixel shows.
+ROOM, MOVING_BACKGROUND, FOREGROUND = range(3)
+
+
+@dataclass(frozen=True)
+class Rig:
+    """A rectified pair that looks level. Its principal point is high in the frame, so that it sees the floor."""
+
+    focal: float  # pixels
+    centre: tuple[float, float]  # principal point (x, y), the same in both views
+    baseline: float = 0.2
+    height: float = 2.0
+
+    @classmethod
+    def for_size(cls, width: int, height: int) -> Self:
+        return cls(0.9 * width, ((width - 1) / 2, (height - 1) / 2 - 0.21 * width))
+
+
+@dataclass(frozen=True)
+class Material:
+    """A surface's colour and texture."""
+
+    colour: Vector  # blue, green, red, from 0 to 255
+    contrast: float = 0.15  # the texture's standard deviation over the colour; 0 is blank
+    pattern: str = "grain"
+
+    @classmethod
+    def random(cls, rng: np.random.Generator, saturation: float = 0.8, least_value: float = 50) -> Self:
+        hue, depth, value, contrast, pattern = rng.random(5)
+        colour = colorsys.hsv_to_rgb(hue, saturation * (0.2 + 0.8 * depth), least_value + value * (190 - least_value))
+        return cls(colour, 0.08 + 0.12 * contrast, PATTERNS[int(pattern * len(PATTERNS))])
+
+
+class Solid(NamedTuple):
+    """An ellipsoid or a box, turned by `roll` radians about the z axis."""
+
+    centre: Vector
+    radii: Vector
+    material: Material
+    roll: float = 0.0
+    box: bool = False
+    label: int = FOREGROUND
+
+
+def pack(solids: Sequence[Solid], swatch: int) -> NDArray[np.float64]:
+    """One row a solid, as `raycast.draw` reads it. Each takes its own swatch of the texture, counted from `swatch`."""
+    rows = [
+        (*s.centre, *s.radii, s.roll, s.box, s.label, *m.colour, m.contrast, PATTERNS.index(m.pattern), number)
+        for number, s in enumerate(solids, swatch)
+        for m in [s.material]
+    ]
+    return np.array(rows, np.float64).reshape(-1, 15)
+
+
+def smooth_noise(rng: np.random.Generator, sigma: float) -> NDArray[np.float32]:
+    """A square of blurred noise that tiles, with unit variance."""
+    frequency = np.hypot(np.fft.fftfreq(TEXTURE_SIDE)[:, None], np.fft.rfftfreq(TEXTURE_SIDE))
+    spectrum = np.fft.rfft2(rng.standard_normal((TEXTURE_SIDE, TEXTURE_SIDE)))
+    noise = np.fft.irfft2(spectrum * np.exp(-2 * (np.pi * sigma * frequency) ** 2))
+    return ((noise - noise.mean()) / noise.std()).astype(np.float32)
+
+
+def make_textures(rng: np.random.Generator) -> NDArray[np.float32]:
+    """(pattern, row, column, BGR), with zero mean and about unit variance."""
+    fine, medium, coarse = (smooth_noise(rng, sigma * rng.uniform(0.9, 1.3)) for sigma in (0.8, 2.5, 7))
+    tiles = rng.standard_normal((rng.integers(8, 20), rng.integers(6, 14)))
+    rows, cols = np.mgrid[:TEXTURE_SIDE, :TEXTURE_SIDE] * (2 * np.pi / TEXTURE_SIDE)
+    layers = [
+        0.7 * medium + 0.5 * coarse,
+        np.tanh(4 * (coarse + 0.3 * medium)),
+        cv2.resize(tiles, fine.shape, interpolation=cv2.INTER_NEAREST),
+        np.tanh(3 * np.sin(rng.integers(10, 24) * rows + rng.integers(-8, 9) * cols + 0.5 * coarse)),
+    ]
+    tint = 0.2 * np.dstack([medium.T, coarse.T, -medium.T])
+    return np.array([(0.8 * layer + 0.6 * fine)[..., None] + tint for layer in layers], np.float32)
