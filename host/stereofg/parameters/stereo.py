@@ -1,4 +1,4 @@
-"""Parameters of census stereo."""
+"""Parameters of census stereo. `stereofg.backends.golden.stereo` defines the arithmetic that they describe."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,15 +9,48 @@ SUBPIXEL_BITS = 4
 UNKNOWN = 0xFFFF
 AGGREGATIONS = ("box", "sgm")
 
+# Bit i of a census code is set where the pixel at this (row, column) offset is brighter than the centre.
+CENSUS_OFFSETS = ((-2, -2), (-2, 0), (-2, 2), (0, -2), (0, 2), (2, -2), (2, 0), (2, 2))
+CENSUS_RADIUS = 2
+CENSUS_BITS = len(CENSUS_OFFSETS)
+GRADIENT_CAP = 7  # of one pixel's share of the texture, so that it is no wider than a Hamming distance
+
+COST_BITS = 8
+WORST_COST = 2**COST_BITS - 1  # sums saturate here, and a disparity that is not searched has this cost
+
 
 @dataclass(frozen=True, kw_only=True)
 class StereoParameters:
+    """A disparity is known only if it passes all four tests: `uniqueness`, `max_cost`, `texture` and `tolerance`."""
+
     disparities: int = 64
     aggregation: str = "box"
+    uniqueness: int = 2  # the least lead of the winner's cost over its rival's
+    max_cost: int = 116  # the most that the winner may cost; unrelated windows cost about 160
+    texture: int = 8  # the least window sum of the left view's horizontal gradient
+    tolerance: int = 1  # pixels by which the left and the right view's winners may differ
 
     # The fields that a core takes anew with each frame, and their widths. The others are fixed by its build.
-    RUN_TIME_BITS: ClassVar[dict[str, int]] = {"disparities": 11}
+    RUN_TIME_BITS: ClassVar[dict[str, int]] = {
+        "disparities": 11,
+        "uniqueness": COST_BITS,
+        "max_cost": COST_BITS,
+        "texture": COST_BITS,
+        "tolerance": 2,
+    }
 
     def __post_init__(self) -> None:
-        check_integer("disparities", self.disparities, 1, MAX_DISPARITIES)
         check_choice("aggregation", self.aggregation, AGGREGATIONS)
+        for name, bits in self.RUN_TIME_BITS.items():
+            low, high = (1, MAX_DISPARITIES) if name == "disparities" else (0, 2**bits - 1)
+            object.__setattr__(self, name, check_integer(name, getattr(self, name), low, high))
+
+    @property
+    def window(self) -> int:
+        """Side of the square over which costs are summed."""
+        return 9
+
+    @property
+    def column_shift(self) -> int:
+        """Low bits dropped from the sum of each column of the window, before the columns are added."""
+        return 1
