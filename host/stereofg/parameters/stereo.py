@@ -18,6 +18,10 @@ GRADIENT_CAP = 7  # of one pixel's share of the texture, so that it is no wider 
 COST_BITS = 8
 WORST_COST = 2**COST_BITS - 1  # sums saturate here, and a disparity that is not searched has this cost
 
+# The (row, column) offset of a pixel's predecessor on each semi-global path: all that a raster scan has already seen.
+PATHS = ((0, -1), (-1, -1), (-1, 0), (-1, 1))
+PENALTY_BITS = 6  # with window sums of at most 50, a path cost fits 7 bits
+
 
 @dataclass(frozen=True, kw_only=True)
 class StereoParameters:
@@ -30,6 +34,13 @@ class StereoParameters:
     texture: int = 8  # the least window sum of the left view's horizontal gradient
     tolerance: int = 1  # pixels by which the left and the right view's winners may differ
 
+    # `sgm` alone: what a path pays for a change of one disparity and of more, away from an edge and across one.
+    step_penalty: int = 12
+    jump_penalty: int = 63
+    edge_step_penalty: int = 4
+    edge_jump_penalty: int = 18
+    edge: int = 7  # a path crosses an edge where the left view changes by more grey levels than this
+
     # The fields that a core takes anew with each frame, and their widths. The others are fixed by its build.
     RUN_TIME_BITS: ClassVar[dict[str, int]] = {
         "disparities": 11,
@@ -37,6 +48,11 @@ class StereoParameters:
         "max_cost": COST_BITS,
         "texture": COST_BITS,
         "tolerance": 2,
+        "step_penalty": PENALTY_BITS,
+        "jump_penalty": PENALTY_BITS,
+        "edge_step_penalty": PENALTY_BITS,
+        "edge_jump_penalty": PENALTY_BITS,
+        "edge": 8,
     }
 
     def __post_init__(self) -> None:
@@ -48,9 +64,9 @@ class StereoParameters:
     @property
     def window(self) -> int:
         """Side of the square over which costs are summed."""
-        return 9
+        return 9 if self.aggregation == "box" else 5
 
     @property
     def column_shift(self) -> int:
         """Low bits dropped from the sum of each column of the window, before the columns are added."""
-        return 1
+        return 1 if self.aggregation == "box" else 2

@@ -11,6 +11,7 @@ from stereofg.parameters.stereo import (
     CENSUS_OFFSETS,
     CENSUS_RADIUS,
     GRADIENT_CAP,
+    PATHS,
     SUBPIXEL_BITS,
     UNKNOWN,
     WORST_COST,
@@ -23,6 +24,8 @@ Bytes = NDArray[np.uint8]
 def match(left: Bytes, right: Bytes, parameters: StereoParameters) -> NDArray[np.uint16]:
     """Disparity of each left pixel, (rows, cols), with SUBPIXEL_BITS of fraction, or UNKNOWN."""
     costs = window_sum(hamming_costs(census(left), census(right), parameters.disparities), parameters)
+    if parameters.aggregation == "sgm":
+        costs = semi_global(costs, left, parameters)
     texture = window_sum(gradient(left), parameters)
     return np.stack([choose(*row, parameters) for row in zip(costs, texture, strict=True)])
 
@@ -60,6 +63,32 @@ def window_sum(values: Bytes, parameters: StereoParameters) -> Bytes:
     """Sum down the window's columns, scale, sum across them, saturate."""
     columns = clipped_sum(values, parameters.window, 0) >> parameters.column_shift
     return np.minimum(clipped_sum(columns, parameters.window, 1), WORST_COST).astype(np.uint8)
+
+
+def semi_global(costs: Bytes, left: Bytes, parameters: StereoParameters) -> Bytes:
+    """The saturating sum of the path costs."""
+    total = np.zeros(costs.shape, np.uint16)
+    for dy, dx in PATHS:
+        if dy:
+            total += downward_path(costs, left, dx, parameters)
+        else:  # along the rows is down the columns of the transposed frame
+            total += downward_path(costs.swapaxes(0, 1), left.T, 0, parameters).swapaxes(0, 1)
+    return np.minimum(total, WORST_COST).astype(np.uint8)
+
+
+def downward_path(costs: Bytes, left: Bytes, dx: int, parameters: StereoParameters) -> Bytes:
+    """Path costs where the predecessor of (y, x) is (y - 1, x + dx). Without one, a path starts at the pixel's cost."""
+    rows, cols = left.shape
+    x = np.arange(max(0, -dx), cols - max(0, dx))
+    path = costs.copy()
+    for y in range(1, rows):
+        edge = abs(left[y, x].astype(np.int16) - left[y - 1, x + dx])[:, None] > parameters.edge
+        step = np.where(edge, parameters.edge_step_penalty, parameters.step_penalty)
+        jump = np.where(edge, parameters.edge_jump_penalty, parameters.jump_penalty)
+        excess = path[y - 1, x + dx] - path[y - 1, x + dx].min(axis=1, keepdims=True)
+        neighbour = np.minimum(shifted(excess, -1, 1), shifted(excess, 1, 1))
+        path[y, x] = costs[y, x] + np.minimum(np.minimum(excess, neighbour + step), jump)
+    return path
 
 
 def choose(row_costs: Bytes, texture: Bytes, parameters: StereoParameters) -> NDArray[np.uint16]:
