@@ -1,0 +1,51 @@
+"""`python -m stereofg_sim` runs the benches that ship in the package."""
+
+import time
+from fnmatch import fnmatch
+
+import click
+
+from stereofg.errors import DeviceError, InputError
+from stereofg_sim.benches import all_benches
+from stereofg_sim.runner import Bench, BenchFailure
+
+
+def _passes(bench: Bench) -> bool:
+    started = time.monotonic()
+    try:
+        count = bench.run()
+    except BenchFailure as failure:
+        click.echo(f"FAIL {failure}")
+        return False
+    except (InputError, DeviceError, OSError) as error:
+        raise click.ClickException(str(error)) from error
+    click.echo(f"pass {bench.name}: {count} tests, {time.monotonic() - started:.1f} s")
+    return True
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("patterns", nargs=-1)
+@click.option("--full", is_flag=True, help="Run the long benches too.")
+@click.option("--list", "only_list", is_flag=True, help="Name the benches and run none.")
+def main(patterns: tuple[str, ...], full: bool, only_list: bool) -> None:
+    """Run the cocotb benches: all the short ones, or those whose names match PATTERNS, such as 'stereo*'."""
+    benches = all_benches()
+    for pattern in patterns:
+        if not any(fnmatch(bench.name, pattern) for bench in benches):
+            raise click.UsageError(f"no bench is called {pattern!r}: --list names them")
+    if patterns:
+        benches = [bench for bench in benches if any(fnmatch(bench.name, pattern) for pattern in patterns)]
+    if only_list:
+        click.echo("\n".join(bench.name + " (long)" * bench.full for bench in benches))
+        return
+    # A long bench also runs when it is asked for by its exact name.
+    chosen = [bench for bench in benches if full or not bench.full or bench.name in patterns]
+    if not chosen:
+        raise click.UsageError("only long benches match: add --full")
+    failed = [bench.name for bench in chosen if not _passes(bench)]
+    if failed:
+        raise click.ClickException(f"{len(failed)} of {len(chosen)} benches failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
