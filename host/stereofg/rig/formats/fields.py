@@ -50,7 +50,7 @@ class Fields:
         return Fields(self[name], name)
 
     def word(self, name: str, default: str) -> str:
-        value = self[name] if name in self else default
+        value = self.values.get(_plain(name), default)
         return str(value).strip().strip('"').lower() if isinstance(value, str | int) else default
 
     def numbers(self, name: str, *shape: int) -> Floats:

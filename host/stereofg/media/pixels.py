@@ -1,0 +1,56 @@
+"""From the pixel layouts of files to grey or BGR arrays."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from stereofg.images import Image
+
+_FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
+_NO_COLOUR = 2  # chroma this near to 128 is a codec's noise
+
+
+def with_channels(image: Image, colour: bool | None) -> Image:
+    """As BGR, as grey or, with None, as grey if all three channels are the same."""
+    if image.ndim == 2:
+        return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if colour else image
+    if colour is None:
+        colour = not np.array_equal(image[..., 1:], image[..., :2])
+    return image if colour else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+
+
+class FrameConverter:
+    """From decoded frames to arrays of 8 or 16 bits: BGR, grey or, with None, grey where a frame has no colour."""
+
+    def __init__(self, colour: bool | None) -> None:
+        from av.video.reformatter import VideoReformatter
+
+        self._reformatter = VideoReformatter()
+        self._colour = colour
+
+    def __call__(self, frame: Any) -> Image:
+        image = self._pixels(frame)
+        return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
+
+    def _pixels(self, frame: Any) -> Image:
+        layout = frame.format
+        deep = max(component.bits for component in layout.components) > 8
+        if layout.name.startswith("grayf"):
+            return frame.to_ndarray()
+        if layout.name.startswith(("gray", "ya")):
+            return with_channels(self._as(frame, "gray16le" if deep else "gray"), self._colour)
+        if not self._colour and not deep and layout.is_planar and layout.name.startswith("yuv"):
+            luma, *chroma = (_plane(plane) for plane in frame.planes[:3])
+            if self._colour is False or all(cv2.absdiff(plane, 128).max() <= _NO_COLOUR for plane in chroma):
+                if frame.color_range == _FULL_RANGE or layout.name.startswith("yuvj"):
+                    return luma.copy()
+                return cv2.addWeighted(luma, 255 / 219, luma, 0, -16 * 255 / 219)
+        return with_channels(self._as(frame, "bgr48le" if deep else "bgr24"), self._colour)
+
+    def _as(self, frame: Any, layout: str) -> Image:
+        return self._reformatter.reformat(frame, format=layout).to_ndarray().copy()
+
+
+def _plane(plane: Any) -> Image:
+    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]

@@ -1,0 +1,94 @@
+"""Writing video at any frame size, with each frame's own time."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import cv2
+import numpy as np
+
+from stereofg.errors import InputError
+from stereofg.images import Image
+from stereofg.media.outputs import Output
+from stereofg.media.overlap import WriteBehind, codec_threads
+from stereofg.media.pixels import with_channels
+from stereofg.media.stills import PathLike, check_suffix
+
+# The quickest presets: the next one up doubles the time of the encoder, which is already the largest of a run's.
+_H264 = "libx264", {"preset": "ultrafast", "crf": "24"}
+_VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "32", "b": "0"}
+_CODECS = {".mp4": _H264, ".m4v": _H264, ".mov": _H264, ".mkv": _H264, ".avi": _H264, ".webm": _VP9}
+_TICK = Fraction(1, 30000)  # seconds
+
+
+class VideoWriter(Output):
+    """Encodes 8-bit frames on a thread. With `lossless` it takes 16 bits too, and the file is `.mkv` or `.avi`."""
+
+    def __init__(self, path: PathLike, fps: float = 30, *, lossless: bool = False) -> None:
+        suffix = check_suffix(path, (".mkv", ".avi") if lossless else _CODECS)
+        super().__init__(path)
+        self._codec = ("ffv1", {}) if lossless else _CODECS[suffix]
+        self._lossless = lossless
+        self._rate = Fraction(fps).limit_denominator(1001)
+        self._tick = 1 / self._rate if suffix == ".avi" else _TICK  # AVI has one slot for each tick
+        self._container: Any = None
+        self._start: float | None = None
+        self._stamp = -1
+        self._writer = WriteBehind()
+
+    def write(self, image: Image, timestamp: float | None = None) -> None:
+        """Queue a frame, which must not change afterwards. Times count from the first frame's."""
+        self.draw(lambda: image, timestamp)
+
+    def draw(self, picture: Callable[[], Image], timestamp: float | None = None) -> None:
+        """`write` a frame that the encoder's thread makes."""
+        time = float(self.count / self._rate) if timestamp is None else timestamp
+        self._start = time if self._start is None else self._start
+        self._stamp = max(self._stamp + 1, round((time - self._start) / self._tick))
+        self._writer.submit(self._encode, picture, self._stamp)
+        self.count += 1
+
+    def flush(self) -> None:
+        try:
+            self._writer.close()
+        finally:
+            container, self._container = self._container, None
+            if container is not None:
+                with container:
+                    container.mux(container.streams.video[0].encode())
+
+    def _encode(self, picture: Callable[[], Image], stamp: int) -> None:
+        import av
+
+        image = picture()
+        try:
+            stream = self._stream(image)
+            if stream.pix_fmt == "yuv420p":  # OpenCV converts in half of FFmpeg's time
+                planes = cv2.cvtColor(with_channels(image, colour=True), cv2.COLOR_BGR2YUV_I420)
+                frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
+            else:
+                frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), _layouts(image)[0])
+            frame.pts, frame.time_base = stamp, self._tick
+            self._container.mux(stream.encode(frame))
+        except av.FFmpegError as error:
+            raise InputError(f"cannot write {self.path}: {error.strerror}") from error
+
+    def _stream(self, image: Image) -> Any:
+        import av
+
+        if self._container is None:
+            self._container = av.open(str(self._draft), "w")
+            stream = self._container.add_stream(self._codec[0], self._rate, options=self._codec[1])
+            stream.height, stream.width = image.shape[:2]
+            odd = stream.height % 2 or stream.width % 2  # halved chroma needs even sizes
+            stream.pix_fmt = _layouts(image)[1] if self._lossless else "yuv444p" if odd else "yuv420p"
+            stream.time_base = stream.codec_context.time_base = self._tick
+            stream.codec_context.thread_count = codec_threads()
+        return self._container.streams.video[0]
+
+
+def _layouts(image: Image) -> tuple[str, str]:
+    """FFmpeg's names for the array's layout, and for the one in which FFV1 keeps it exactly."""
+    if image.ndim == 2:
+        return ("gray", "gray") if image.itemsize == 1 else ("gray16le", "gray16le")
+    return ("bgr24", "bgr0") if image.itemsize == 1 else ("bgr48le", "gbrp16le")
