@@ -70,3 +70,13 @@ class StereoParameters:
     def column_shift(self) -> int:
         """Low bits dropped from the sum of each column of the window, before the columns are added."""
         return 1 if self.aggregation == "box" else 2
+
+    @property
+    def island(self) -> int:
+        """The least area, in pixels, of a patch of smooth disparity that the host's smoothing keeps."""
+        return 81
+
+    @property
+    def gap(self) -> int:
+        """The longest stretch of unknown pixels that the host's smoothing fills."""
+        return 8 if self.aggregation == "box" else 16
