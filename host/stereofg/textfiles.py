@@ -1,10 +1,19 @@
 """Reading the small text files that users bring: calibrations and settings."""
 
+import configparser
+import json
+import re
+import textwrap
 from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import yaml
 
 from stereofg.errors import InputError
 
 _MOST_CHARACTERS = 1 << 20
+_SYNTAX_ERRORS = (ElementTree.ParseError, ValueError, configparser.Error, yaml.YAMLError, RecursionError)
 
 
 def read_text(path: Path, kind: str) -> str:
@@ -17,3 +26,57 @@ def read_text(path: Path, kind: str) -> str:
     if "\0" in text or len(text) > _MOST_CHARACTERS:
         raise InputError(f"{path} is not a {kind} file: it must be UTF-8 text of at most 1 MB")
     return text
+
+
+def read_values(path: Path, kind: str) -> dict[str, Any]:
+    """The named values of an XML, JSON, INI, `name = value` or YAML file. But for JSON's, numbers are left as text."""
+    text = read_text(path, kind)
+    try:
+        values = _parse([line.rstrip().expandtabs(4) for line in text.splitlines()])
+    except _SYNTAX_ERRORS as error:
+        raise InputError(f"the {kind} file {path} cannot be parsed: {' '.join(str(error).split())[:200]}") from error
+    if not isinstance(values, dict):
+        raise InputError(f"{path} is not a {kind} file: it holds no named values")
+    return values
+
+
+def _parse(lines: list[str]) -> Any:
+    """The first line that is not a comment tells the syntax."""
+    content = [line.strip() for line in lines if line.strip() and not line.lstrip().startswith(("#", ";"))]
+    if not content:
+        return {}
+    if content[0].startswith("<"):
+        return _xml_values(ElementTree.fromstring("\n".join(lines).strip()))
+    if content[0].startswith("{"):
+        return json.loads("\n".join(lines))
+    if content[0].startswith("["):
+        return _ini_values(lines)
+    # KITTI's `name: numbers` lines are not always YAML: they may be indented at will.
+    if re.match(r"[\w -]+=", content[0]) or all(re.match(r"[\w-]+\s*:\s*[^\s\[{]", line) for line in content):
+        return _named_lines(lines)
+    # OpenCV's first line is not YAML. The base loader passes over its tags, and does not take 1e-05 for a word.
+    body = "\n".join("" if line.lstrip().startswith("%YAML") else line for line in lines)
+    return next(yaml.load_all(textwrap.dedent(body), yaml.BaseLoader), None)
+
+
+def _xml_values(element: ElementTree.Element) -> Any:
+    return {child.tag: _xml_values(child) for child in element} if len(element) else element.text or ""
+
+
+def _ini_values(lines: list[str]) -> dict[str, Any]:
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#",))
+    parser.read_file((line.strip() for line in lines), "the file")
+    return {name: dict(parser[name]) for name in parser.sections()}
+
+
+def _named_lines(lines: list[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for number, line in enumerate(lines, 1):
+        if not (entry := line.partition("#")[0].strip()) or entry.startswith(";"):
+            continue
+        name, *rest = (part.strip() for part in re.split("[=:]", entry, maxsplit=1))
+        if not rest:
+            raise ValueError(f"line {number} is not `name = value`")
+        if values.setdefault(name, rest[0]) != rest[0]:
+            raise ValueError(f"line {number} gives {name} a second value")
+    return values

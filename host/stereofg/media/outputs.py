@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import Self, TextIO
 
 import cv2
 
@@ -38,7 +38,7 @@ def check_outputs(outputs: Mapping[str, PathLike | None], inputs: Iterable[PathL
     folders = set(map(_identity, {file.parent for file in files if file.suffix.lower() in IMAGE_SUFFIXES})) - {None}
     taken: dict[Path, str] = {}
     for option, given in outputs.items():
-        if given is None or given == "-":
+        if given is None or str(given) == "-":
             continue
         path = Path(given).resolve()
         if _identity(path) in identities:
@@ -65,17 +65,22 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return None
 
 
-def partial_name(path: Path, suffix: str) -> Path:
-    """A free name beside `path` for the work of a run that failed."""
+def destination(path: Path, failed: bool) -> Path:
+    """Where a file goes: to `path`, unless the run failed and that would replace one."""
+    return _partial_name(path, path.suffix) if failed and path.exists() else path
+
+
+def _partial_name(path: Path, suffix: str) -> Path:
     stem = path.name.removesuffix(suffix)
     names = (path.with_name(f"{stem}.partial{number if number > 1 else ''}{suffix}") for number in count(1))
     return next(name for name in names if not name.exists())
 
 
 class Output(ABC):
-    """A file that takes its place when it is closed."""
+    """A file that takes its place when it is closed or, with `in_place` (for a run with no end), at its first frame."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, *, in_place: bool = False) -> None:
+        self._in_place = in_place
         self.path = Path(path).resolve()
         self.count = 0  # frames written
         self._draft = self._make_draft(f".stereofg-{secrets.token_hex(4)}")
@@ -83,19 +88,18 @@ class Output(ABC):
     def _make_draft(self, name: str) -> Path:
         check_file(self.path)
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        return self.path.with_name(name + self.path.suffix)
+        return self.path if self._in_place else self.path.with_name(name + self.path.suffix)
 
     @abstractmethod
     def flush(self) -> None:
         """Finish the draft. Flush every output of a run before any takes its place, in case the disk is full."""
 
     def _place(self, failed: bool) -> Path:
-        return self._draft.replace(
-            partial_name(self.path, self.path.suffix) if failed and self.path.exists() else self.path
-        )
+        return self.path if self._in_place else self._draft.replace(destination(self.path, failed))
 
     def _discard(self) -> None:
-        self._draft.unlink(missing_ok=True)
+        if not self._in_place:
+            self._draft.unlink(missing_ok=True)
 
     def close(self, *, failed: bool = False) -> None:
         try:
@@ -117,16 +121,16 @@ class Output(ABC):
 class LineWriter(Output):
     """A text file, a line for each frame."""
 
-    def __init__(self, path: PathLike) -> None:
-        super().__init__(path)
-        self._file = self._draft.open("w", encoding="utf-8")
+    _file: TextIO | None = None
 
     def write(self, line: str) -> None:
-        print(line, file=self._file)
+        self._file = self._file or self._draft.open("w", encoding="utf-8")
+        print(line, file=self._file, flush=self._in_place)
         self.count += 1
 
     def flush(self) -> None:
-        self._file.close()
+        if self._file:
+            self._file.close()
 
 
 class MaskFolder(Output):
@@ -136,24 +140,28 @@ class MaskFolder(Output):
     """
 
     def __init__(
-        self, path: PathLike, *, kind: str = "mask", prefix: str = "mask", digits: int = 6, grouped: bool = False
+        self,
+        path: PathLike,
+        *,
+        kind: str = "mask",
+        prefix: str = "mask",
+        digits: int = 6,
+        grouped: bool = False,
+        in_place: bool = False,
     ) -> None:
         text = b"tEXtSoftware\0stereofg " + kind.encode()
         self._mark = struct.pack(">I", len(text) - 4) + text + struct.pack(">I", zlib.crc32(text))
         self._prefix, self._digits = prefix, digits
         self._pattern = f"{'*/' if grouped else ''}{prefix}[0-9]*.png"
-        super().__init__(path)
+        super().__init__(path, in_place=in_place)
         self._writer = WriteBehind(codec_threads())
 
     def write(self, index: int, mask: Image, group: str = "") -> None:
         """Queue a picture, which must not change afterwards."""
+        if self._in_place and not self.count:
+            self._folder = self._place(failed=False)
         self._writer.submit(self._store, self._folder / group / f"{self._prefix}{index:0{self._digits}d}.png", mask)
         self.count += 1
-
-    def publish(self) -> None:
-        """Replace the earlier run's files now, and write in place from here on: for a run with no end."""
-        self._writer.wait()
-        self._folder = self._place(failed=False)
 
     def flush(self) -> None:
         self._writer.close()
@@ -186,7 +194,7 @@ class MaskFolder(Output):
             return self._folder
         stale = list(filter(self._is_ours, self._files(self.path)))
         if failed and stale:
-            return Path(shutil.move(self._draft, partial_name(self.path, "")))
+            return Path(shutil.move(self._draft, _partial_name(self.path, "")))
         for file in stale:
             file.unlink()
         for group in {file.parent for file in stale} - {self.path}:

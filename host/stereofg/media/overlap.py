@@ -53,10 +53,7 @@ class WriteBehind:
         if len(self._pending) > self._most:
             self._pending.popleft().result()
 
-    def wait(self) -> None:
-        while self._pending:
-            self._pending.popleft().result()
-
     def close(self) -> None:
         self._pool.shutdown()
-        self.wait()
+        while self._pending:
+            self._pending.popleft().result()

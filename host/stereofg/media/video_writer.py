@@ -18,15 +18,18 @@ from stereofg.media.stills import PathLike, check_suffix
 _H264 = "libx264", {"preset": "ultrafast", "crf": "24"}
 _VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "32", "b": "0"}
 _CODECS = {".mp4": _H264, ".m4v": _H264, ".mov": _H264, ".mkv": _H264, ".avi": _H264, ".webm": _VP9}
+_MPEG4 = (".mp4", ".m4v", ".mov")
+# An ordinary MP4 keeps its index in memory until the end, and cannot be played without it.
+_FRAGMENTED = {"movflags": "empty_moov+default_base_moof+skip_trailer", "frag_duration": "2000000"}
 _TICK = Fraction(1, 30000)  # seconds
 
 
 class VideoWriter(Output):
     """Encodes 8-bit frames on a thread. With `lossless` it takes 16 bits too, and the file is `.mkv` or `.avi`."""
 
-    def __init__(self, path: PathLike, fps: float = 30, *, lossless: bool = False) -> None:
+    def __init__(self, path: PathLike, fps: float = 30, *, lossless: bool = False, in_place: bool = False) -> None:
         suffix = check_suffix(path, (".mkv", ".avi") if lossless else _CODECS)
-        super().__init__(path)
+        super().__init__(path, in_place=in_place)
         self._codec = ("ffv1", {}) if lossless else _CODECS[suffix]
         self._lossless = lossless
         self._rate = Fraction(fps).limit_denominator(1001)
@@ -77,7 +80,8 @@ class VideoWriter(Output):
         import av
 
         if self._container is None:
-            self._container = av.open(str(self._draft), "w")
+            options = _FRAGMENTED if self._in_place and self.path.suffix.lower() in _MPEG4 else {}
+            self._container = av.open(str(self._draft), "w", container_options=options)
             stream = self._container.add_stream(self._codec[0], self._rate, options=self._codec[1])
             stream.height, stream.width = image.shape[:2]
             odd = stream.height % 2 or stream.width % 2  # halved chroma needs even sizes

@@ -121,7 +121,7 @@ def rotation_matrix(vector: ArrayLike) -> Floats:
     return cv2.Rodrigues(np.asarray(vector, float))[0]
 
 
-def transform(homography: Floats, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+def transform(homography: NDArray[np.floating], x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Apply a 3x3 matrix to the points (x, y, 1). Those that end up behind the camera go far outside the picture."""
     u, v, w = (row[0] * x + row[1] * y + row[2] for row in homography)
     w = np.maximum(w, 1e-3)

@@ -38,6 +38,7 @@ class Geometry:
         check_frame_size(rows, cols)
         width = cols if working_width is None else min(cols, check_integer("working_width", working_width, 1, MAX_SIDE))
         self.vertical_offset = check_number("vertical_offset", vertical_offset, -rows, rows)
+        self.calibration = calibration
         mode = calibration.for_shape(self.input_shape) if calibration else None
         self._warp: Rectification | Scaling
         if mode is None or mode.rectified:
@@ -46,8 +47,8 @@ class Geometry:
             self._warp = Rectification(mode, self.input_shape, width)
         self.shape = self._warp.shape
         self.scale = self._warp.scale  # working pixels per input pixel
-        self._warped = isinstance(self._warp, Rectification)
-        self._left_as_given = not self._warped and self.shape == self.input_shape
+        self.rectifies = isinstance(self._warp, Rectification)
+        self._left_as_given = not self.rectifies and self.shape == self.input_shape
         self.identity = self._left_as_given and not self.vertical_offset
         self._halvings = min(max(0, math.floor(1e-9 - math.log2(self.scale))), min(rows, cols).bit_length() - 1)
         self._maps: dict[str, tuple[Image, Image] | None] = {}
@@ -87,7 +88,7 @@ class Geometry:
         if self._left_as_given:
             return image
         channels = image.shape[2:]
-        if self._warped:
+        if self.rectifies:
             image = cv2.remap(_framed(image), *self._return_maps, cv2.INTER_LINEAR)
         return cv2.resize(image, self.input_shape[::-1]).reshape(self.input_shape + channels)
 
@@ -119,7 +120,7 @@ class Geometry:
             return (cols + 0.5) / 2**self._halvings - 0.5, (rows + 0.5) / 2**self._halvings - 0.5
 
         if view not in self._maps:
-            done = not self._warped and not lowered and source_shape == self.shape
+            done = not self.rectifies and not lowered and source_shape == self.shape
             self._maps[view] = None if done else sample_maps(source, self.shape)
         return self._maps[view]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from stereofg.errors import InputError
 from stereofg.rig.calibration import Calibration
 from stereofg.rig.formats import datasets, opencv, robotics, vendors
-from stereofg.rig.formats.fields import Fields, Hints, parse
-from stereofg.textfiles import read_text
+from stereofg.rig.formats.fields import Fields, Hints
+from stereofg.textfiles import read_values
 
 
 def load_calibration(
@@ -24,20 +24,12 @@ def load_calibration(
     """
     if not 1 <= len(paths) <= 2:
         raise InputError(f"a calibration is one file or two, not {len(paths)}")
-    files = [_parse_file(Path(path)) for path in paths]
+    files = [Fields(read_values(Path(path), "calibration")) for path in paths]
     try:
         calibration = _read(files, Hints(unit, cameras))
         return replace(calibration, modes=tuple(replace(mode, size=mode.size or size) for mode in calibration.modes))
     except InputError as error:
         raise InputError(f"calibration {' and '.join(map(str, paths))}: {error}") from error
-
-
-def _parse_file(path: Path) -> Fields:
-    text = read_text(path, "calibration")
-    try:
-        return parse(text)
-    except InputError as error:
-        raise InputError(f"calibration {path}: {error}") from error
 
 
 def _read(files: list[Fields], hints: Hints) -> Calibration:

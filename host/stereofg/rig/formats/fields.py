@@ -1,15 +1,11 @@
 """A calibration file as named fields, whatever its syntax, and the numbers in them."""
 
-import configparser
-import json
 import math
 import re
 from dataclasses import dataclass
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
-import yaml
 
 from stereofg.errors import InputError
 from stereofg.rig.camera import Floats
@@ -30,7 +26,7 @@ class Fields:
 
     def __init__(self, values: Any, where: str = "") -> None:
         if not isinstance(values, dict):
-            raise InputError(f"{where or 'the file'} holds no named values")
+            raise InputError(f"{where} holds no named values")
         self.values = {_plain(name): value for name, value in values.items()}
         self._where = f" in {where}" if where else ""
 
@@ -86,37 +82,3 @@ class Fields:
 
 def _plain(name: object) -> str:
     return re.sub(r"[\s_]", "", str(name)).lower()
-
-
-def parse(text: str) -> Fields:
-    """Read XML, JSON, INI, `name=value` lines or YAML. Every format's first line tells which it is."""
-    lines = [line.rstrip().expandtabs(4) for line in text.splitlines()]
-    content = [line.strip() for line in lines if line.strip() and not line.lstrip().startswith(("#", ";"))]
-    if not content:
-        raise InputError("the file is empty")
-    try:
-        if content[0].startswith("<"):
-            return Fields(_xml_values(ElementTree.fromstring(text.strip())))
-        if content[0].startswith("{"):
-            return Fields(json.loads(text))
-        if content[0].startswith("["):
-            return Fields(_ini_values(lines))
-        if re.match(r"\w+\s*=", content[0]):
-            return Fields(_ini_values(["[lines]", *lines])["lines"])
-        if all(re.match(r"\w+\s*:\s*[^\s\[{]", line) for line in content):  # KITTI's lines, which may be indented
-            return Fields(dict(line.split(":", 1) for line in content))
-        # OpenCV's first line is not YAML. The base loader passes over its tags, and leaves 1e-05 to `float`.
-        body = "\n".join("" if line.lstrip().startswith("%YAML") else line for line in lines)
-        return Fields(next(yaml.load_all(body, yaml.BaseLoader), None))
-    except (ElementTree.ParseError, json.JSONDecodeError, configparser.Error, yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"the file cannot be parsed ({' '.join(str(error).split())[:200]})") from error
-
-
-def _xml_values(element: ElementTree.Element) -> Any:
-    return {child.tag: _xml_values(child) for child in element} if len(element) else element.text or ""
-
-
-def _ini_values(lines: list[str]) -> dict[str, dict[str, str]]:
-    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#",))
-    parser.read_file((line.strip() for line in lines), "the file")
-    return {name: dict(parser[name]) for name in parser.sections()}

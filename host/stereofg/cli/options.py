@@ -1,0 +1,152 @@
+"""Options that several commands share. Each group reaches its command as one object."""
+
+import re
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stereofg.choices import EngineChoices, ModelChoices, OutputChoices, RigChoices
+from stereofg.models import DEFAULT_METHOD, METHODS
+from stereofg.parameters.limits import MAX_DISPARITIES, MAX_SIDE
+from stereofg.parameters.stereo import AGGREGATIONS, StereoParameters
+
+Callback = Callable[..., Any]
+Decorator = Callable[[Callback], Callback]
+
+PATH = click.Path(path_type=Path, readable=False)
+_CALIBRATION_SUFFIXES = (".yml", ".yaml", ".xml", ".json", ".txt", ".conf", ".ini")
+
+
+class RigCommand(click.Command):
+    """Takes `--calibration A B` for `--calibration A --calibration B`; Click has no option of varying length."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spelled: list[str] = []
+        for word in args:
+            after_one = spelled[-2:-1] == ["--calibration"] or "".join(spelled[-1:]).startswith("--calibration=")
+            if after_one and not word.startswith("-") and word.lower().endswith(_CALIBRATION_SUFFIXES):
+                spelled.append("--calibration")
+            spelled.append(word)
+        return super().parse_args(ctx, spelled)
+
+
+class Pair(click.ParamType):
+    """Two whole numbers, as in 640x480 or 0,1."""
+
+    name = "pair"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, int]:
+        if isinstance(value, tuple):
+            return value
+        if not (match := re.fullmatch(r"\s*(\d{1,6})\s*[x\N{MULTIPLICATION SIGN},]\s*(\d{1,6})\s*", value.lower())):
+            self.fail(f"{value!r} is not two whole numbers, as in {param.metavar if param else 'AxB'}")
+        return int(match[1]), int(match[2])
+
+
+class Stretch(click.ParamType):
+    """START:STOP or START:STOP:STEP, as in Python."""
+
+    name = "start:stop"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> slice:
+        if not re.fullmatch(r"\d{0,12}:\d{0,12}(:[1-9]\d{0,11})?", text := value.replace(" ", "")):
+            self.fail(f"{value!r} is not a stretch: write 100:200 for frames 100 to 199, or :50 for the first 50")
+        return slice(*(int(part) if part else None for part in text.split(":")))
+
+
+def _together(*options: Decorator) -> Decorator:
+    def decorate(command: Callback) -> Callback:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _bundled(argument: str, kind: type, *options: Decorator) -> Decorator:
+    """The options named like the fields of `kind`, passed on as one `argument`."""
+
+    def bundle(command: Callback) -> Callback:
+        @wraps(command)
+        def call(**values: Any) -> Any:
+            chosen = kind(**{field.name: values.pop(field.name) for field in fields(kind)})
+            return command(**values, **{argument: chosen})
+
+        return call
+
+    return _together(*options, bundle)
+
+
+view_options = _together(
+    click.option("--right", metavar="RIGHT", help="The right view, in the same form as LEFT."),
+    click.option("--side-by-side", is_flag=True, help="Each frame holds the left view and then the right."),
+    click.option("--swap", is_flag=True, help="Exchange the two views."),
+)
+
+file_options = _together(
+    click.option("--frames", "stretch", type=Stretch(), default=":", help="Use only these frames, counted from 0."),
+    click.option("--pair-by-order", is_flag=True, help="Pair images even if their names are numbered differently."),
+)
+
+rig_options = _bundled(
+    "rig",
+    RigChoices,
+    click.option(
+        "--calibration",
+        type=PATH,
+        multiple=True,
+        metavar="FILE...",
+        help="One or two files from OpenCV, ROS, Kalibr, DepthAI, ZED, KITTI or Middlebury.",
+    ),
+    click.option("--calibration-unit", type=click.Choice(["m", "cm", "mm", "in"]), help="Of an OpenCV file's lengths."),
+    click.option("--calibration-size", type=Pair(), metavar="WxH", help="The calibrated size, if the file has none."),
+    click.option("--calibration-cameras", type=Pair(), metavar="A,B", help="Which two of a file's cameras to use."),
+    click.option("--vertical-offset", type=float, metavar="PX", help="How much lower the right view is. [measured]"),
+    click.option(
+        "--working-width", type=click.IntRange(1, MAX_SIDE), metavar="PX", help="Shrink frames to this width inside."
+    ),
+    click.option(
+        "--disparities",
+        type=click.IntRange(1, MAX_DISPARITIES),
+        metavar="N",
+        help=f"The search range in working pixels. [{StereoParameters.disparities}, or more for a near scene]",
+    ),
+    click.option("--check/--no-check", default=True, help="Stop if the views are swapped or not rectified."),
+)
+
+engine_options = _bundled(
+    "engine",
+    EngineChoices,
+    click.option("--backend", default="auto", metavar="NAME", help="auto, cpu, golden, sim, usb, serial:PORT or pcie."),
+    click.option("--aggregation", type=click.Choice(AGGREGATIONS), help=f"[default: {StereoParameters.aggregation}]"),
+    click.option("--threads", type=int, metavar="N", help="Threads for the CPU kernels. [one a core]"),
+)
+
+model_options = _bundled(
+    "model",
+    ModelChoices,
+    click.option("--method", type=click.Choice(METHODS), help=f"[default: {DEFAULT_METHOD}]"),
+    click.option("--model", type=PATH, metavar="FILE", help="Go on from a saved model, with all its parameters."),
+    click.option("--hold", type=float, metavar="SECONDS", help="How long a still object stays foreground."),
+    click.option("--training-frames", type=int, metavar="N", help="Learn from the first N frames, with empty masks."),
+    click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Any setting of the method."),
+    click.option("--settings", type=PATH, metavar="FILE", help="Settings as NAME = VALUE lines, YAML or JSON."),
+    click.option("--ignore", type=PATH, metavar="IMAGE", help="Never foreground where this picture is not black."),
+    click.option("--shadows/--no-shadows", default=None, help="Label cast shadows 127."),
+)
+
+output_options = _bundled(
+    "outputs",
+    OutputChoices,
+    click.option("--masks", type=PATH, metavar="DIR", help="A PNG mask for each frame."),
+    click.option("--overlay", type=PATH, metavar="VIDEO", help="The left view with the foreground marked."),
+    click.option("--json", type=PATH, metavar="FILE", help="A line of blobs and events for each frame; - is stdout."),
+    click.option("--cues", type=PATH, metavar="DIR", help="What each cue saw, in a folder for each."),
+    click.option("--background", type=PATH, metavar="IMAGE", help="The background's colour at the end."),
+    click.option("--background-range", type=PATH, metavar="IMAGE", help="A picture of the background's range."),
+    click.option("--save-model", type=PATH, metavar="FILE", help="The model at the end, for --model."),
+)

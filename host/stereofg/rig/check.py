@@ -1,0 +1,124 @@
+"""Whether a rig's views are in the right order and line up row by row. A dense matcher never says."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stereofg.errors import InputError
+from stereofg.images import Frame, Image, Levels, check_image, check_right, to_grey
+from stereofg.rig.geometry import Geometry
+from stereofg.rig.matching import Points, match_corners
+
+_CHECK_WIDTH = 640
+_LEAST_MATCHES = 24
+_LEAST_CELLS = 5  # of a 4x4 grid: a clock or a lamp in a dark frame says nothing about the rig
+_ENOUGH_FRAMES = 3
+
+# Row errors are in pixels of a picture of this width, so that a verdict does not depend on the working size.
+_NOMINAL_WIDTH = 320
+_MOST_SCATTER = 1.0  # by which a quarter of the matches miss the common offset
+_SMALL_OFFSET = 5.0  # input pixels, or the share of the height below if that is more
+_SMALL_OFFSET_SHARE = 0.0125
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """What the matches say, in input pixels of the rectified views."""
+
+    matches: int
+    vertical_offset: float  # how much lower the right view is, beyond the geometry's own correction
+    scatter: float  # by which a quarter of the matches miss that offset
+    nearest: float  # the disparity of the nearest surface
+    reversed: float  # the share of matches with a negative disparity
+    forward: float  # and with a positive one
+
+
+class RigCheck:
+    """Gathers matches from frames until it has enough, passing over those that are dark or blank."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self._geometry = Geometry(
+            geometry.input_shape,
+            calibration=geometry.calibration,
+            working_width=_CHECK_WIDTH,
+            vertical_offset=geometry.vertical_offset,
+        )
+        self._shifts: list[Points] = []
+        self._swapped_shifts: list[Points] = []
+
+    @property
+    def done(self) -> bool:
+        return max(len(self._shifts), len(self._swapped_shifts)) >= _ENOUGH_FRAMES
+
+    def add(self, frame: Frame) -> None:
+        left = check_image(frame.image)
+        views = [left, check_right(frame.right, left)]
+        if left.shape[:2] != self._geometry.input_shape:
+            return  # the segmenter says what is wrong with it
+        if left.dtype == np.uint16:
+            views = list(map(Levels.of(left).apply, views))
+        left, right = map(to_grey, views)
+        self._shifts += self._measure(left, right)
+        # A view through the other camera's calibration may show any error at all, so that order is measured too.
+        if self._geometry.rectifies and len(self._swapped_shifts) < _ENOUGH_FRAMES:
+            self._swapped_shifts += self._measure(right, left)
+
+    def verdict(self) -> Alignment | None:
+        """The alignment of a usable rig, or None if no frame could tell. An unusable rig raises `InputError`."""
+        given = _alignment(self._shifts)
+        swapped = _alignment(self._swapped_shifts if self._geometry.rectifies else [-shift for shift in self._shifts])
+        fault = given and self._fault(given)
+        if swapped and not self._fault(swapped) and (not given or fault or self._clearly_better(swapped, given)):
+            raise InputError("the views look swapped: pass --swap, or leave it out if you did")
+        if fault:
+            raise InputError(f"{fault} (--no-check goes on regardless)")
+        return given
+
+    def _measure(self, left: Image, right: Image) -> list[Points]:
+        """The disparity and the drop of each match, as one entry, or no entry if the frame has too few."""
+        ours, theirs = match_corners(self._geometry.to_working(left), self._geometry.to_working(right, "right"))
+        cells = np.unique((4 * ours / self._geometry.shape[::-1]).astype(int), axis=0)
+        if len(ours) < _LEAST_MATCHES or len(cells) < _LEAST_CELLS:
+            return []
+        return [((theirs - ours) * (-1, 1) / self._geometry.scale).astype(np.float32)]
+
+    @property
+    def _nominal_pixel(self) -> float:
+        return max(1, self._geometry.input_shape[1] / _NOMINAL_WIDTH)
+
+    def _clearly_better(self, one: Alignment, other: Alignment) -> bool:
+        ours, theirs = (abs(alignment.vertical_offset) + alignment.scatter for alignment in (one, other))
+        return theirs > 2 * ours + self._nominal_pixel
+
+    def _fault(self, alignment: Alignment) -> str | None:
+        remedy = (
+            "check that the calibration is this rig's, or leave it out if the views are rectified already"
+            if self._geometry.rectifies
+            else "pass the rig's --calibration, which `stereofg calibrate` makes"
+        )
+        offset = alignment.vertical_offset
+        if alignment.scatter > _MOST_SCATTER * self._nominal_pixel:
+            return (
+                f"the views are not rectified (rows are {offset:.1f} px apart, give or take {alignment.scatter:.1f}):"
+                f" {remedy}"
+            )
+        if abs(offset) > max(_SMALL_OFFSET, _SMALL_OFFSET_SHARE * self._geometry.input_shape[0]):
+            return (
+                f"the views are not rectified (a vertical offset of {offset:.1f} px): {remedy};"
+                f" or, for the offset alone, pass --vertical-offset {offset + self._geometry.vertical_offset:.1f}"
+            )
+        if alignment.reversed > max(0.3, alignment.forward):
+            return f"most disparities are negative, so the views are swapped or not rectified: pass --swap, or {remedy}"
+        return None
+
+
+def _alignment(shifts: list[Points]) -> Alignment | None:
+    if not shifts:
+        return None
+    disparity, drop = np.concatenate(shifts).T
+    offset = float(np.median(drop))
+    misses = np.abs(drop - offset)
+    scatter = float(np.quantile(misses, 0.75))
+    on_row = np.sort(disparity[misses <= 2 * scatter + 0.5])
+    nearest = float(on_row[-max(5, len(on_row) // (100 * len(shifts)))])  # a few are wrong, even on the row
+    return Alignment(len(drop), offset, scatter, nearest, float(np.mean(on_row < -1)), float(np.mean(on_row > 1)))

@@ -1,0 +1,124 @@
+"""All the outputs of a run, as one context manager."""
+
+import json
+import logging
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from stereofg.choices import OutputChoices
+from stereofg.errors import InputError
+from stereofg.images import Frame
+from stereofg.media import Display, LineWriter, MaskFolder, VideoWriter, disparity_picture, overlay, write_image
+from stereofg.media.outputs import check_file, check_outputs, destination
+from stereofg.media.stills import PICTURE_SUFFIXES, check_suffix
+from stereofg.result import Result
+from stereofg.segmenter import Segmenter
+
+log = logging.getLogger(__name__)
+
+
+def result_record(result: Result, index: int) -> dict[str, Any]:
+    """A frame's JSON line."""
+    return {
+        "frame": index,
+        "timestamp": round(result.timestamp, 6),
+        "blobs": [asdict(blob) | {"distance": blob.distance and round(blob.distance, 3)} for blob in result.blobs],
+        "events": ["lighting"] if result.lighting_event else [],
+    }
+
+
+def check_sinks(choices: OutputChoices, inputs: Iterable[Path], model: Path | None) -> None:
+    """Refuse outputs that cannot be written or would harm an input. Only --save-model may replace the --model."""
+    outputs = {f"--{name.replace('_', '-')}": path for name, path in asdict(choices).items()}
+    check_outputs(outputs, inputs)
+    check_outputs(outputs | {"--save-model": None}, [model] if model else [])
+    for path in filter(None, (choices.background, choices.background_range)):
+        check_suffix(path, PICTURE_SUFFIXES)
+    for path in filter(None, (choices.background, choices.background_range, choices.save_model)):
+        check_file(path)
+
+
+class Sinks:
+    """Call `write` for each frame. The background pictures and the model are written when the block ends.
+
+    With `in_place`, for a run with no end, files replace the earlier ones from the first frame on.
+    """
+
+    def __init__(
+        self, choices: OutputChoices, segmenter: Segmenter, fps: float, *, digits: int = 6, in_place: bool = False
+    ) -> None:
+        self.count = 0
+        self._choices, self._segmenter, self._in_place = choices, segmenter, in_place
+        self._display = Display()
+        self._to_terminal = str(choices.json) == "-"
+        self._masks = self._cues = self._video = self._lines = None
+        with ExitStack() as stack:
+            if choices.masks:
+                self._masks = stack.enter_context(MaskFolder(choices.masks, digits=digits, in_place=in_place))
+            if choices.cues:
+                cues = MaskFolder(
+                    choices.cues, kind="cue", prefix="cue", digits=digits, grouped=True, in_place=in_place
+                )
+                self._cues = stack.enter_context(cues)
+            if choices.overlay:
+                self._video = stack.enter_context(VideoWriter(choices.overlay, fps, in_place=in_place))
+            if choices.json and not self._to_terminal:
+                self._lines = stack.enter_context(LineWriter(choices.json, in_place=in_place))
+            self._stack = stack.pop_all()
+        self._stack.push(self._finish)
+
+    def write(self, index: int, frame: Frame, result: Result, record: dict[str, Any] | None = None) -> None:
+        """`record` takes the place of the usual JSON line."""
+        if self._masks:
+            self._masks.write(index, result.mask)
+        if self._cues:
+            for name, picture in result.cues.items():
+                self._cues.write(index, picture, name)
+        if self._video:
+            self._video.draw(lambda: overlay(self._display(frame.image), result.mask), result.timestamp)
+        if self._choices.json:
+            line = json.dumps(record or result_record(result, index))
+            if self._lines:
+                self._lines.write(line)
+            else:
+                print(line, flush=True)
+        self.count += 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.__exit__(*error)
+
+    def _finish(self, error: object, *_: object) -> None:
+        """Everything that can fail for want of space comes before any folder or video takes its place."""
+        failed = error is not None and not self._in_place
+        try:
+            for output in filter(None, (self._masks, self._cues, self._video, self._lines)):
+                output.flush()
+        except (InputError, OSError):
+            failed = not self._in_place
+            raise
+        finally:
+            if self.count:
+                self._write_model(failed)
+
+    def _write_model(self, failed: bool) -> None:
+        choices, segmenter = self._choices, self._segmenter
+        if choices.save_model:
+            segmenter.save(path := destination(choices.save_model, failed))
+            if failed:
+                log.warning("Kept the model so far in %s", path)
+        if choices.background and (image := segmenter.background_image) is not None:
+            write_image(destination(choices.background, failed), image)
+        if choices.background_range:
+            nearness = segmenter.background_disparity
+            if nearness is None and (depth := segmenter.background_depth) is not None:
+                nearness = np.reciprocal(depth)
+            if nearness is not None:
+                write_image(destination(choices.background_range, failed), disparity_picture(nearness))
