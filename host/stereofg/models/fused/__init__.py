@@ -1,0 +1,6 @@
+"""The adaptive method that fuses range, colour and shape."""
+
+from stereofg.models.fused.model import FusedModel
+from stereofg.models.fused.settings import FusedSettings
+
+__all__ = ["FusedModel", "FusedSettings"]
