@@ -9,6 +9,9 @@ from stereofg.parameters.limits import check_choice
 
 Offset = tuple[int, int]
 
+STRIDES = (1, 2, 4)
+BIN_BITS = (4, 8)
+
 PATCH = 5  # side of the patches that are compared
 RINGS = 4
 SECTORS = 20
@@ -65,7 +68,7 @@ class SimilarityParameters:
     RUN_TIME_BITS: ClassVar[dict[str, int]] = {"stride": 3, "bits": 4}
 
     def __post_init__(self) -> None:
-        for name, choices in (("stride", (1, 2, 4)), ("bits", (4, 8))):
+        for name, choices in (("stride", STRIDES), ("bits", BIN_BITS)):
             check_choice(name, getattr(self, name), choices)
             object.__setattr__(self, name, int(getattr(self, name)))  # 4.0 and NumPy's integers pass the check
 

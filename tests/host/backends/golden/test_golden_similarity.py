@@ -96,7 +96,7 @@ def test_a_single_pixel_is_like_everything_around_it():
     assert describe(np.full((1, 1), 7, np.uint8), SimilarityParameters()).tolist() == [[[255] * 80]]
 
 
-@pytest.mark.parametrize("fields", [{"stride": 3}, {"stride": 0}, {"bits": 5}, {"bits": "8"}])
+@pytest.mark.parametrize("fields", [{"stride": 3}, {"stride": 0}, {"bits": 5}, {"bits": None}])
 def test_other_strides_and_widths_are_refused(fields):
     with pytest.raises(InputError, match="choose from"):
         SimilarityParameters(**fields)

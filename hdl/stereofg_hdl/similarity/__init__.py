@@ -1,0 +1,5 @@
+"""The self-similarity correlator. docs/similarity.md shows how its blocks fit together."""
+
+from stereofg_hdl.similarity.core import SimilarityCore
+
+__all__ = ["SimilarityCore"]
