@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+METRES_IN = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+
 
 @dataclass(frozen=True)
 class RigChoices:

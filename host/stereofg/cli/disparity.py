@@ -11,13 +11,10 @@ from stereofg.errors import InputError
 
 
 @click.command(cls=options.RigCommand)
-@click.argument("left")
-@click.argument("second", metavar="[RIGHT]", required=False)
-@options.view_options
+@options.pair_arguments
 @click.option(
     "-o",
     "--output",
-    "--out",
     type=options.PATH,
     metavar="FILE|DIR",
     help="A .pfm or KITTI .png file for one pair, or a folder of KITTI PNGs.",
@@ -26,15 +23,11 @@ from stereofg.errors import InputError
 @options.file_options
 @options.rig_options
 @options.engine_options
-def disparity(
-    second: str | None, output: Path | None, picture: Path | None, rig: RigChoices, engine: EngineChoices, **inputs: Any
-) -> None:
+def disparity(output: Path | None, picture: Path | None, rig: RigChoices, engine: EngineChoices, **inputs: Any) -> None:
     """Write the disparity of LEFT against RIGHT: two images, videos, folders or globs.
 
     Maps line up with LEFT as it is given, and count its pixels. Nothing is shrunk without --working-width.
     """
-    if bool(second) + bool(inputs["right"]) + inputs["side_by_side"] != 1:
-        raise InputError("stereo needs two views: give LEFT RIGHT, or LEFT --side-by-side")
     if not output and not picture:
         raise InputError("there is nothing to write: pass --output FILE or --picture IMAGE")
     from stereofg.cli.console import progress
@@ -44,7 +37,6 @@ def disparity(
     from stereofg.run.startup import start_engine
 
     start_engine(engine)
-    inputs["right"] = second or inputs["right"]
     recording = Recording(**inputs)
     check_outputs({"--output": output, "--picture": picture}, [*recording.files, *rig.calibration])
     check_targets(output, picture, len(recording))

@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from stereofg.choices import EngineChoices, ModelChoices, OutputChoices, RigChoices
+from stereofg.choices import METRES_IN, EngineChoices, ModelChoices, OutputChoices, RigChoices
+from stereofg.errors import InputError
 from stereofg.models import DEFAULT_METHOD, METHODS
 from stereofg.parameters.limits import MAX_DISPARITIES, MAX_SIDE
 from stereofg.parameters.stereo import AGGREGATIONS, StereoParameters
@@ -87,6 +88,21 @@ view_options = _together(
     click.option("--swap", is_flag=True, help="Exchange the two views."),
 )
 
+
+def _with_two_views(command: Callback) -> Callback:
+    @wraps(command)
+    def call(second: str | None, right: str | None, **values: Any) -> Any:
+        if bool(second) + bool(right) + values["side_by_side"] != 1:
+            raise InputError("two views are needed: give LEFT RIGHT, or LEFT --side-by-side")
+        return command(right=second or right, **values)
+
+    return call
+
+
+pair_arguments = _together(
+    click.argument("left"), click.argument("second", metavar="[RIGHT]", required=False), view_options, _with_two_views
+)
+
 file_options = _together(
     click.option("--frames", "stretch", type=Stretch(), default=":", help="Use only these frames, counted from 0."),
     click.option("--pair-by-order", is_flag=True, help="Pair images even if their names are numbered differently."),
@@ -102,7 +118,7 @@ rig_options = _bundled(
         metavar="FILE...",
         help="One or two files from OpenCV, ROS, Kalibr, DepthAI, ZED, KITTI or Middlebury.",
     ),
-    click.option("--calibration-unit", type=click.Choice(["m", "cm", "mm", "in"]), help="Of an OpenCV file's lengths."),
+    click.option("--calibration-unit", type=click.Choice(METRES_IN), help="Of an OpenCV file's lengths."),
     click.option("--calibration-size", type=Pair(), metavar="WxH", help="The calibrated size, if the file has none."),
     click.option("--calibration-cameras", type=Pair(), metavar="A,B", help="Which two of a file's cameras to use."),
     click.option("--vertical-offset", type=float, metavar="PX", help="How much lower the right view is. [measured]"),

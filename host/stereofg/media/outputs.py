@@ -11,7 +11,7 @@ import shutil
 import struct
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -22,7 +22,7 @@ import cv2
 from stereofg.errors import InputError
 from stereofg.images import Image
 from stereofg.media.overlap import WriteBehind, codec_threads
-from stereofg.media.stills import IMAGE_SUFFIXES, PathLike
+from stereofg.media.stills import IMAGE_SUFFIXES, PathLike, check_suffix
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,10 @@ def check_outputs(outputs: Mapping[str, PathLike | None], inputs: Iterable[PathL
             raise InputError(f"{option} {given} cannot be written: {nearest} is not a folder that you may write to")
 
 
-def check_file(path: PathLike) -> None:
+def check_file(path: PathLike, suffixes: Collection[str] = ()) -> None:
+    """Refuse a path that cannot become a file, or one of these kinds."""
+    if suffixes:
+        check_suffix(path, suffixes)
     if Path(path).exists() and not Path(path).is_file():
         raise InputError(f"{path} is a folder or a device: give the name of a file")
 

@@ -71,7 +71,7 @@ class Recording:
 
     @cached_property
     def colour(self) -> bool:
-        with suppress(InputError), closing(self._read(self._spread(_COLOUR_PROBES), None)) as frames:
+        with suppress(InputError), closing(self._read(self.spread(_COLOUR_PROBES), None)) as frames:
             return any(frame.image.ndim == 3 for frame in frames)
         return True  # what follows the damage is unknown; it is reported in its turn
 
@@ -80,22 +80,41 @@ class Recording:
 
     def __iter__(self) -> Frames:
         """Every frame. Damage raises `InputError`, with its position, after the frames that precede it."""
-        yield from self._read(self.indices, self.colour)
+        yield from self.read(self.indices)
+        self.check_whole()
+
+    def read(self, indices: Sequence[int]) -> Frames:
+        """The frames at these rising indices."""
+        return self._read(indices, self.colour)
+
+    def label(self, index: int) -> str:
+        """What the user calls a frame."""
+        left = self._sources[0]
+        return left.files[index].name if left.times is None else f"frame {index}"
+
+    def check_whole(self) -> None:
         if self._damage:
             raise InputError(self._damage)
 
     def sample(self, count: int) -> Frames:
         """At most `count` frames from across the recording, or from across what precedes any damage."""
-        indices, given = self._spread(count), 0
-        try:
-            for frame in self._read(indices, self.colour):
-                given += 1
-                yield frame
-        except InputError:
-            if not given:
-                yield from self._read(self.indices[:1], self.colour)
+        left, stretch = self._sources[0], self.indices
+        while True:
+            indices, given = left.spread(stretch, count), 0
+            try:
+                for frame in self.read(indices):
+                    given += 1
+                    yield frame
+                return
+            except InputError:
+                if given:
+                    return
+                stretch = stretch[: stretch.index(indices[0])]
+                if not stretch:
+                    raise
 
-    def _spread(self, count: int) -> Sequence[int]:
+    def spread(self, count: int) -> Sequence[int]:
+        """At most `count` indices, from across the recording."""
         return self._sources[0].spread(self.indices, count)
 
     def _read(self, indices: Sequence[int], colour: bool | None) -> Frames:

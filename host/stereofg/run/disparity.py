@@ -16,7 +16,7 @@ from stereofg.images import Frame, to_grey
 from stereofg.intake import Camera, checked
 from stereofg.media import MaskFolder, disparity_picture, write_disparity, write_image
 from stereofg.media.outputs import check_file
-from stereofg.media.stills import DISPARITY_SUFFIXES, PICTURE_SUFFIXES, check_suffix, to_kitti
+from stereofg.media.stills import DISPARITY_SUFFIXES, PICTURE_SUFFIXES, to_kitti
 from stereofg.models.interface import Range
 from stereofg.parameters import StereoParameters
 from stereofg.result import input_disparity
@@ -50,8 +50,7 @@ def check_targets(output: Path | None, picture: Path | None, count: int) -> None
         raise InputError(f"{file or picture} takes one of these {count} pairs: pass --frames 0:1, or --output a folder")
     for path, suffixes in (file, DISPARITY_SUFFIXES), (picture, PICTURE_SUFFIXES):
         if path:
-            check_suffix(path, suffixes)
-            check_file(path)
+            check_file(path, suffixes)
 
 
 def write_maps(maps: Iterable[Range], indices: range, output: Path | None, picture: Path | None) -> None:

@@ -15,7 +15,7 @@ from stereofg.errors import InputError
 from stereofg.images import Frame
 from stereofg.media import Display, LineWriter, MaskFolder, VideoWriter, disparity_picture, overlay, write_image
 from stereofg.media.outputs import check_file, check_outputs, destination
-from stereofg.media.stills import PICTURE_SUFFIXES, check_suffix
+from stereofg.media.stills import PICTURE_SUFFIXES
 from stereofg.result import Result
 from stereofg.segmenter import Segmenter
 
@@ -38,9 +38,9 @@ def check_sinks(choices: OutputChoices, inputs: Iterable[Path], model: Path | No
     check_outputs(outputs, inputs)
     check_outputs(outputs | {"--save-model": None}, [model] if model else [])
     for path in filter(None, (choices.background, choices.background_range)):
-        check_suffix(path, PICTURE_SUFFIXES)
-    for path in filter(None, (choices.background, choices.background_range, choices.save_model)):
-        check_file(path)
+        check_file(path, PICTURE_SUFFIXES)
+    if choices.save_model:
+        check_file(choices.save_model)
 
 
 class Sinks:

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from stereofg.choices import METRES_IN
 from stereofg.rig.calibration import Calibration, Mode
 from stereofg.rig.camera import Camera
-from stereofg.rig.formats.fields import METRES_IN, Fields, Hints
+from stereofg.rig.formats.fields import Fields, Hints
 from stereofg.rig.formats.lenses import projected_pair
 
 

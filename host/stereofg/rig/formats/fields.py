@@ -10,8 +10,6 @@ import numpy as np
 from stereofg.errors import InputError
 from stereofg.rig.camera import Floats
 
-METRES_IN = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
-
 
 @dataclass(frozen=True)
 class Hints:

@@ -7,14 +7,17 @@ import cv2
 import numpy as np
 
 from stereofg.atomic import replacing
+from stereofg.choices import METRES_IN
 from stereofg.errors import InputError
 from stereofg.parameters.limits import check_choice
 from stereofg.rig.calibration import Calibration, Mode
 from stereofg.rig.camera import Camera, rotation_matrix
-from stereofg.rig.formats.fields import METRES_IN, Fields, Hints
+from stereofg.rig.formats.fields import Fields, Hints
 from stereofg.rig.formats.lenses import lens_camera, projected_pair
 
 log = logging.getLogger(__name__)
+
+SUFFIXES = (".yml", ".yaml", ".xml", ".json")
 
 _MATRIX = ("M", "K", "cameraMatrix", "mtx", "intrinsics")
 _DISTORTION = ("D", "distCoeffs", "distortion", "dist", "distortion_coefficients")

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from stereofg.choices import METRES_IN
 from stereofg.errors import InputError
 from stereofg.rig.calibration import Calibration, Mode
 from stereofg.rig.camera import Camera, Floats, rotation_matrix
-from stereofg.rig.formats.fields import METRES_IN, Fields, Hints
+from stereofg.rig.formats.fields import Fields, Hints
 from stereofg.rig.formats.lenses import lens_camera, unsupported
 
 _DEPTHAI_MODELS = {"0": "perspective", "1": "fisheye", "2": "equirectangular", "3": "radial division"}
