@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stereofg import InputError, Segmenter
+from stereofg.media import Recording
 from stereofg.models.clustering import COUNT, MEAN, SCATTER, add_samples, choose_modes, empty_modes
 from stereofg.models.interface import Observation
 from stereofg.models.range_color import RangeColorModel, RangeColorSettings
@@ -191,3 +192,30 @@ def test_a_model_learns_nothing_while_frozen_or_once_trained():
 def test_a_setting_out_of_range_is_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         Segmenter("range-color", **setting)
+
+
+def test_a_shadow_on_a_floor_too_bright_for_range_is_background():
+    floor = fitted((20, with_box((120,), (255,)), with_box(8, NAN)))
+    assert not decide(floor, with_box((120,), (60,)), 8).mask.any()
+    assert decide(floor, with_box((120,), (60,)), with_box(8, 14)).mask[BOX].mean() > 250
+
+
+def test_an_exposure_that_is_not_a_plain_gain_is_followed():
+    ramp = np.linspace(5, 240, 60)[:, None]
+    assert not decide(fitted((20, ramp, NAN)), 255 * (ramp / 255) ** 0.35, NAN).mask.any()
+
+
+@pytest.mark.parametrize(("inside", "filled"), [(NAN, True), (8, False)])
+def test_a_hole_is_filled_unless_range_shows_the_background_through_it(inside, filled):
+    disparity = with_box(8, 15)
+    disparity[16:24, 26:34] = inside
+    assert decide(fitted((20, WALL, 8)), WALL, disparity).mask[20, 30] == 255 * filled
+
+
+@pytest.mark.full
+def test_people_under_a_real_rig_are_found_and_the_empty_floor_is_not(data):
+    folder = data / "stereo-video" / "overhead-people"
+    frames = list(Recording(folder / "left.mp4", folder / "right.mp4", stretch=slice(120, 350, 10)))
+    segmenter = Segmenter("range-color", "cpu", calibration=folder / "calib.json", working_width=352)
+    shares = [result.mask.mean() / 255 for result in segmenter.fit_frames(frames).stream(frames)]
+    assert max(shares[2:6]) < 0.01 and all(0.04 < share < 0.1 for share in shares[11:16])
