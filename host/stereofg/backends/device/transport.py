@@ -1,0 +1,36 @@
+"""What the driver needs of a link."""
+
+from abc import ABC, abstractmethod
+
+from stereofg.errors import DeviceError
+
+
+class NoDevice(DeviceError):
+    """Nothing is attached to this kind of link, which is no news to `backend="auto"`."""
+
+
+class Transport(ABC):
+    """A byte pipe to one device. It may lose or damage bytes; when the link itself fails, it raises `DeviceError`."""
+
+    name: str  # the back end's name, such as "usb"
+    capacity: int = 3  # requests in flight
+    patience: float = 1.0  # seconds without progress after which the link counts as stalled
+
+    @abstractmethod
+    def write(self, data: bytes) -> None:
+        """Queue whole cells for the device, without waiting. Zero words may follow them on the link."""
+
+    @abstractmethod
+    def read(self) -> bytes:
+        """Keep writing what is queued until something arrives, and return it, filler and all.
+
+        Returns nothing once no byte has moved either way for `patience` seconds.
+        """
+
+    @abstractmethod
+    def restart(self) -> None:
+        """After a fault, drop what is queued and make the link ready for a fresh start."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the link. This never raises, and may be called twice."""
