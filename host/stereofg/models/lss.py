@@ -112,8 +112,7 @@ class LssModel(StaticModel):
 
 
 def _pick(candidates: NDArray[np.uint16], winners: NDArray[np.intp]) -> Bytes:
-    rows, cols = np.indices(winners.shape, sparse=True)
-    return ((candidates[winners, rows, cols] + 128) >> 8).astype(np.uint8)
+    return ((candidates[winners, *np.indices(winners.shape, sparse=True)] + 128) >> 8).astype(np.uint8)
 
 
 def _by_octagon(operation: int, mask: Bytes, radius: int) -> Bytes:
@@ -136,7 +135,7 @@ def _close(mask: Bytes, radius: int) -> Bytes:
 
 
 @inlined
-def _squared_distance(sample: Bytes, model: Any, fraction_bits: int) -> int:
+def _squared_distance(sample: Bytes, model: Any, fraction_bits: int) -> np.int32:
     total = np.int32(0)
     for index in range(len(sample)):
         difference = np.int16(sample[index] - np.int16(model[index] >> fraction_bits))
