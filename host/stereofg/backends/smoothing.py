@@ -35,6 +35,7 @@ def smooth(disparity: Codes, parameters: StereoParameters) -> NDArray[np.float32
         band = disparity[top : stop + reach]
         codes = cv2.copyMakeBorder(band, 2, 1, 0, pitch - cols, cv2.BORDER_CONSTANT, value=UNKNOWN).ravel()
         starts, parents, areas = np.empty((3, codes.size), np.uint32)
+        _drop_left_strip(codes, pitch, parameters.window // 2)
         runs = _label_runs(codes, pitch, starts, parents, np.zeros((2, codes.size // LANES), np.int64))
         _drop_islands_and_fill_rows(codes, starts, parents, areas, runs, parameters.island, parameters.gap)
         _fill_columns(codes, pitch, parameters.gap, np.empty(pitch, np.uint16), areas.view(np.uint16))
@@ -42,6 +43,15 @@ def smooth(disparity: Codes, parameters: StereoParameters) -> NDArray[np.float32
 
     run_bands(smooth_band, rows, least=2 * reach)
     return result
+
+
+@kernel
+def _drop_left_strip(codes: Codes, pitch: int, width: int) -> None:
+    """The first columns have too few disparities to fail a test: keep what continues the surface to their right."""
+    for line in range(0, codes.size, pitch):
+        for at in range(line + width - 1, line - 1, -1):
+            if abs(np.intp(codes[at]) - np.intp(codes[at + 1])) > _PIXEL:
+                codes[at] = UNKNOWN
 
 
 @inlined
@@ -112,7 +122,7 @@ def _drop_islands_and_fill_rows(
             continue
         if start - kept_stop <= gap:
             _fill(codes, kept_stop, start, min(codes[kept_stop - 1], codes[start]))
-        kept_stop = stop
+        kept_stop = int(stop)
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Parameters of census stereo. `stereofg.backends.golden.stereo` defines the arithmetic that they describe."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from stereofg.parameters.limits import MAX_DISPARITIES, check_choice, check_integer
 
@@ -22,6 +22,10 @@ WORST_COST = 2**COST_BITS - 1  # sums saturate here, and a disparity that is not
 PATHS = ((0, -1), (-1, -1), (-1, 0), (-1, 1))
 PENALTY_BITS = 6  # with window sums of at most 50, a path cost fits 7 bits
 
+# These two are on another scale for each aggregation. Windows of pure noise cost about 160 under `box`.
+_DEFAULTS = {"box": {"max_cost": 116, "texture": 8}, "sgm": {"max_cost": 160, "texture": 1}}
+_BY_AGGREGATION = cast(int, None)
+
 
 @dataclass(frozen=True, kw_only=True)
 class StereoParameters:
@@ -30,14 +34,14 @@ class StereoParameters:
     disparities: int = 64
     aggregation: str = "box"
     uniqueness: int = 2  # the least lead of the winner's cost over its rival's
-    max_cost: int = 116  # the most that the winner may cost; unrelated windows cost about 160
-    texture: int = 8  # the least window sum of the left view's horizontal gradient
+    max_cost: int = _BY_AGGREGATION  # the most that the winner may cost
+    texture: int = _BY_AGGREGATION  # the least window sum of the left view's horizontal gradient
     tolerance: int = 1  # pixels by which the left and the right view's winners may differ
 
     # `sgm` alone: what a path pays for a change of one disparity and of more, away from an edge and across one.
-    step_penalty: int = 12
+    step_penalty: int = 10
     jump_penalty: int = 63
-    edge_step_penalty: int = 4
+    edge_step_penalty: int = 3
     edge_jump_penalty: int = 18
     edge: int = 7  # a path crosses an edge where the left view changes by more grey levels than this
 
@@ -59,7 +63,9 @@ class StereoParameters:
         check_choice("aggregation", self.aggregation, AGGREGATIONS)
         for name, bits in self.RUN_TIME_BITS.items():
             low, high = (1, MAX_DISPARITIES) if name == "disparities" else (0, 2**bits - 1)
-            object.__setattr__(self, name, check_integer(name, getattr(self, name), low, high))
+            given = getattr(self, name)
+            value = _DEFAULTS[self.aggregation].get(name) if given is None else given
+            object.__setattr__(self, name, check_integer(name, value, low, high))
 
     @property
     def window(self) -> int:
@@ -74,9 +80,9 @@ class StereoParameters:
     @property
     def island(self) -> int:
         """The least area, in pixels, of a patch of smooth disparity that the host's smoothing keeps."""
-        return 81
+        return 81 if self.aggregation == "box" else 64
 
     @property
     def gap(self) -> int:
         """The longest stretch of unknown pixels that the host's smoothing fills."""
-        return 8 if self.aggregation == "box" else 16
+        return 8 if self.aggregation == "box" else 24

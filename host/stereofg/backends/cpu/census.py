@@ -138,8 +138,8 @@ def slide_window(
         is_texture = d == pair.disparities
         line = d * pair.pitch
         earlier = triples = splat(0, np.uint8, LANES)
-        x = 0 if whole or is_texture else max(d - radius, 0) & -LANES
-        while x < pair.cols + radius:
+        x = 0 if whole or is_texture else min(max(d - radius, 0), pair.cols) & -LANES
+        while x < pair.cols:
             if is_texture:
                 change = load(sums.gradients, left_in + x, LANES) - load(sums.gradients, left_out + x, LANES)
             else:
@@ -155,3 +155,5 @@ def slide_window(
             store(plane, at + line + MARGIN + x - radius, costs)
             earlier = columns
             x += LANES
+        costs, _ = _sum_across(earlier, triples, splat(0, np.uint8, LANES), window)
+        store(plane, at + line + MARGIN + x - radius, costs)

@@ -255,7 +255,7 @@ distance = _function(  # |a - b|, which cannot wrap in an unsigned dtype
     lambda builder, *rest: _OPERATORS["sub"](builder, rest[0], _maximum(builder, *rest), _minimum(builder, *rest))
 )
 
-_OPERATORS = {
+_OPERATORS: dict[str, Emitter] = {
     "add": _instruction(u="add", s="add", f="fadd"),
     "sub": _instruction(u="sub", s="sub", f="fsub"),
     "mul": _instruction(u="mul", s="mul", f="fmul"),

@@ -130,8 +130,13 @@ def _judge(contest: Contest, texture: Any, x: int) -> None:
 
 
 @inlined
-def choose(pair: Pair, contest: Contest, plane: Bytes, at: int, disparity: NDArray[np.uint16], y: int) -> None:
-    """Write row y of `disparity` from the plane at `at`, which has a spare line before it and the texture after."""
+def choose(
+    pair: Pair, contest: Contest, plane: Bytes, textured: Bytes, at: int, disparity: NDArray[np.uint16], y: int
+) -> None:
+    """Write row y of `disparity` from the plane at `at`, which has a spare line on each side.
+
+    The texture is the line after the plane at the same place in `textured`.
+    """
     at += MARGIN
     for d in range(min(pair.disparities, pair.cols + LANES)):  # all that a vector meets of matches outside the view
         store(plane, at + d * pair.pitch + d - LANES, splat(WORST_COST, np.uint8, LANES))
@@ -140,6 +145,6 @@ def choose(pair: Pair, contest: Contest, plane: Bytes, at: int, disparity: NDArr
         _find_right_winners(pair, contest, plane, at, x)
     _gather(pair, contest, plane, at)
     for x in range(0, pair.cols, LANES):
-        _judge(contest, load(plane, at + pair.disparities * pair.pitch + x, LANES), x)
+        _judge(contest, load(textured, at + pair.disparities * pair.pitch + x, LANES), x)
     for x in range(pair.cols):
         disparity[np.uintp(y), np.uintp(x)] = contest.row[np.uintp(x)]

@@ -1,0 +1,150 @@
+"""Semi-global paths through a block of up to LANES rows.
+
+The three downward paths put a vector's lanes along the row. The path from the left puts one row in each lane, on
+transposed costs. So all take the same step, and none needs a minimum across lanes. A path's costs are updated in
+place: a line for each disparity, then a line that stands for the disparity past the last, then a line of minima.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stereofg.backends.cpu.census import MARGIN, Bytes, Pair, pixel_index
+from stereofg.backends.cpu.compiling import inlined, kernel
+from stereofg.backends.cpu.transposing import TILE, transpose_tiles
+from stereofg.backends.cpu.vectors import (
+    LANES,
+    add_saturating,
+    aligned_zeros,
+    distance,
+    lane_numbers,
+    load,
+    minimum,
+    splat,
+    store,
+    where,
+)
+from stereofg.parameters.stereo import PATHS, PENALTY_BITS, WORST_COST
+
+_DOWNWARD = tuple(dx for dy, dx in PATHS if dy)
+_SPAN = 64  # columns that are transposed at once: a cache line
+_TURNED_PITCH = (_SPAN + 1) * LANES
+_OUT_OF_REACH = WORST_COST + 1 - 2**PENALTY_BITS  # above any path cost, and no penalty makes it wrap
+
+
+class Penalties(NamedTuple):
+    step_penalty: int
+    jump_penalty: int
+    edge_step_penalty: int
+    edge_jump_penalty: int
+    edge: int
+
+
+class Block(NamedTuple):
+    """One thread's buffers. `plane_index` finds a row in the first two."""
+
+    costs: Bytes
+    totals: Bytes
+    turned: Bytes  # costs by (disparity, column of a span, row), then grey levels by (column, row)
+    from_left: Bytes
+    plane_pitch: int
+
+
+def new_block(pair: Pair) -> Block:
+    lines = pair.disparities + 2
+    plane_pitch = (lines * pair.pitch // _SPAN + 1 | 1) * _SPAN  # odd, to spread the rows over the cache's sets
+    costs, totals = aligned_zeros(2 * LANES * plane_pitch).reshape(2, -1)
+    return Block(costs, totals, aligned_zeros(lines * _TURNED_PITCH), aligned_zeros(lines * LANES), plane_pitch)
+
+
+def new_downward_paths(pair: Pair) -> Bytes:
+    """The diagonal paths drift by a byte a row, so that each cost replaces its predecessor's."""
+    drift = -(-pair.rows // LANES) * LANES
+    return aligned_zeros(len(_DOWNWARD) * ((pair.disparities + 2) * pair.pitch + 2 * drift)).reshape(len(_DOWNWARD), -1)
+
+
+@inlined
+def plane_index(pair: Pair, block: Block, row: int) -> int:
+    return pair.pitch + row * block.plane_pitch
+
+
+@inlined
+def _enter(
+    path: Bytes, at: int, pitch: int, disparities: int, penalties: Penalties, contrast: Any, continues: Any
+) -> Any:
+    """What `_step` needs at disparity 0. Where a path starts, a free jump makes its cost the pixel's own."""
+    edge = contrast > penalties.edge
+    step = where(edge, penalties.edge_step_penalty, splat(penalties.step_penalty, np.uint8, LANES))
+    jump = where(edge, penalties.edge_jump_penalty, splat(penalties.jump_penalty, np.uint8, LANES))
+    out_of_reach = splat(_OUT_OF_REACH, np.uint8, LANES)
+    store(path, at + disparities * pitch, out_of_reach)
+    lowest = load(path, at + (disparities + 1) * pitch, LANES)
+    return out_of_reach, load(path, at, LANES), out_of_reach, lowest, step, where(continues, jump, 0)
+
+
+@inlined
+def _step(path: Bytes, at: int, pitch: int, state: Any, cost: Any) -> Any:
+    """Replace the predecessor's path cost at one disparity with this pixel's. Returns that, and the next state."""
+    below, same, new_lowest, lowest, step, jump = state
+    above = load(path, at + pitch, LANES)
+    cost += minimum(minimum(same, minimum(below, above) + step) - lowest, jump)
+    store(path, at, cost)
+    return cost, (same, above, minimum(new_lowest, cost), lowest, step, jump)
+
+
+@inlined
+def _leave(path: Bytes, at: int, pitch: int, disparities: int, state: Any) -> None:
+    store(path, at + (disparities + 1) * pitch, state[2])
+
+
+@kernel
+def start_totals_from_left(pair: Pair, penalties: Penalties, block: Block, top: int) -> None:
+    """Set the block's totals to the costs of the path from the left."""
+    turned, path, count, width = block.turned, block.from_left, pair.disparities, pair.left.shape[1]
+    row_steps, turned_steps = (block.plane_pitch, TILE * block.plane_pitch), (LANES, TILE)
+    previous = splat(0, np.uint8, LANES)
+    for start in range(0, pair.cols, _SPAN):
+        origin, span = plane_index(pair, block, 0) + MARGIN + start, min(_SPAN, pair.cols - start)
+        for x in range(0, span, TILE):
+            source, target = pixel_index(pair.left, top, start + x), count * _TURNED_PITCH + x * LANES
+            transpose_tiles(pair.left, source, (width, TILE * width), turned, target, turned_steps)
+        for d in range(count):
+            for x in range(0, span, TILE):
+                source, target = origin + d * pair.pitch + x, d * _TURNED_PITCH + x * LANES
+                transpose_tiles(block.costs, source, row_steps, turned, target, turned_steps)
+        for x in range(span):
+            grey = load(turned, count * _TURNED_PITCH + x * LANES, LANES)
+            continues = splat(start + x, np.uint16, LANES) > 0
+            state = _enter(path, 0, LANES, count, penalties, distance(grey, previous), continues)
+            for d in range(count):
+                at = d * _TURNED_PITCH + x * LANES
+                cost, state = _step(path, d * LANES, LANES, state, load(turned, at, LANES))
+                store(turned, at, cost)
+            _leave(path, 0, LANES, count, state)
+            previous = grey
+        for d in range(count):
+            for x in range(0, span, TILE):
+                source, target = d * _TURNED_PITCH + x * LANES, origin + d * pair.pitch + x
+                transpose_tiles(turned, source, turned_steps, block.totals, target, row_steps)
+
+
+@kernel
+def add_downward_paths(pair: Pair, penalties: Penalties, block: Block, paths: Bytes, top: int) -> None:
+    """Carry `paths` from the row above `top` through the block, and add them to its totals."""
+    pitch, count, size = pair.pitch, pair.disparities, paths.shape[1]
+    origin = (size - (count + 2) * pitch) // 2
+    for y in range(top, min(top + LANES, pair.rows)):
+        for x in range(0, pair.cols, LANES):
+            plane = plane_index(pair, block, y - top) + MARGIN + x
+            grey = load(pair.left, pixel_index(pair.left, y, x), LANES)
+            for number in range(len(_DOWNWARD)):
+                dx = _DOWNWARD[number]
+                at = number * size + origin + x + dx * y
+                contrast = distance(grey, load(pair.left, pixel_index(pair.left, y - 1, x + dx), LANES))
+                continues = lane_numbers(np.uint16, LANES) + (x + dx) < (pair.cols if y else 0)  # column -1 wraps
+                state = _enter(paths, at, pitch, count, penalties, contrast, continues)
+                for d in range(count):
+                    line = d * pitch
+                    cost, state = _step(paths, at + line, pitch, state, load(block.costs, plane + line, LANES))
+                    store(block.totals, plane + line, add_saturating(load(block.totals, plane + line, LANES), cost))
+                _leave(paths, at, pitch, count, state)
