@@ -1,5 +1,6 @@
 """`stereofg segment`: from a recording to masks."""
 
+import logging
 from typing import Any
 
 import click
@@ -35,15 +36,19 @@ def segment(
 ) -> None:
     """Mask the foreground in LEFT: a video, a folder of images or a quoted glob.
 
-    Masks line up with LEFT as it is given, whatever rectifying and scaling happen inside.
+    Masks line up with LEFT as it is given, whatever rectifying and scaling happen inside. A camera or a stream URL
+    is run as `stereofg live --no-preview` would.
     """
     if outputs == OutputChoices():
         raise InputError("there is nothing to write: pass --masks DIR, --overlay VIDEO or another output")
     from stereofg.cli.console import progress
+    from stereofg.live import is_live
     from stereofg.media import Recording
     from stereofg.run import Sinks, Startup, check_sinks
     from stereofg.run.batch import mask_frames, stopping_on_sigterm
 
+    if is_live(inputs["left"]):
+        return _hand_to_live()
     startup = Startup(rig, engine, model)
     recording = Recording(**inputs)
     if outputs.background_range and not (recording.stereo or inputs["depth"]):
@@ -59,3 +64,12 @@ def segment(
             segmenter.fit_frames(progress(recording.sample(fit_frames), "Fitting", min(fit_frames, len(recording))))
         frames = progress(startup.watch(recording, segmenter), "Segmenting", len(recording))
         mask_frames(segmenter, frames, recording.indices, sinks, own_clock=bool(model.model) and not recording.timed)
+
+
+def _hand_to_live() -> None:
+    from stereofg.cli.live import live
+
+    context = click.get_current_context()
+    shared = {option.name for option in live.params}
+    logging.getLogger(__name__).info("Running as `stereofg live --no-preview`: Ctrl-C ends it")
+    context.invoke(live, preview=False, **{name: value for name, value in context.params.items() if name in shared})

@@ -60,7 +60,10 @@ class VideoFile(Source):
         reach = (len(stretch) // count - 1) // 2
         keys = np.array([index for index, _ in self._keys])
         nearest = (int(keys[np.abs(keys - index).argmin()]) for index in indices)
-        return [key if abs(key - index) <= reach else index for index, key in zip(indices, nearest, strict=True)]
+        return [
+            key if key in stretch and abs(key - index) <= reach else index
+            for index, key in zip(indices, nearest, strict=True)
+        ]
 
     def read(self, indices: Sequence[int], colour: bool | None) -> Images:
         return read_ahead(self._images(indices, colour))
@@ -103,7 +106,8 @@ class VideoFile(Source):
         """Decoded frames with their indices. Packets before the key frame that the next index needs are passed over."""
         stream = container.streams.video[0]
         decoder = stream.codec_context
-        decoder.options = {"err_detect": "crccheck+explode"}
+        if decoder.name != "h264":  # which marks a damaged frame itself, and would stop at harmless slips too
+            decoder.options = {"err_detect": "crccheck+explode"}
         decoder.thread_type, decoder.thread_count = "AUTO", codec_threads()
         wanted, decoded, skipped = 0, 0, False
         for number, packet in enumerate(container.demux(stream)):

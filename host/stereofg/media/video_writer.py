@@ -18,9 +18,13 @@ from stereofg.media.stills import PathLike, check_suffix
 _H264 = "libx264", {"preset": "ultrafast", "crf": "24"}
 _VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "32", "b": "0"}
 _CODECS = {".mp4": _H264, ".m4v": _H264, ".mov": _H264, ".mkv": _H264, ".avi": _H264, ".webm": _VP9}
-_MPEG4 = (".mp4", ".m4v", ".mov")
-# An ordinary MP4 keeps its index in memory until the end, and cannot be played without it.
-_FRAGMENTED = {"movflags": "empty_moov+default_base_moof+skip_trailer", "frag_duration": "2000000"}
+# An ordinary MP4 keeps its index in memory until the end, and cannot be played without it. Other formats
+# pass over the options that they do not have.
+_PLAYABLE_SO_FAR = {
+    "flush_packets": "1",
+    "movflags": "empty_moov+default_base_moof+skip_trailer",
+    "frag_duration": "2000000",
+}
 _TICK = Fraction(1, 30000)  # seconds
 
 
@@ -80,7 +84,7 @@ class VideoWriter(Output):
         import av
 
         if self._container is None:
-            options = _FRAGMENTED if self._in_place and self.path.suffix.lower() in _MPEG4 else {}
+            options = _PLAYABLE_SO_FAR if self._in_place else {}
             self._container = av.open(str(self._draft), "w", container_options=options)
             stream = self._container.add_stream(self._codec[0], self._rate, options=self._codec[1])
             stream.height, stream.width = image.shape[:2]

@@ -3,7 +3,7 @@
 import logging
 import math
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import lru_cache
 from typing import Any, Self
 
 import cv2
@@ -128,6 +128,7 @@ def _aspect_gap(size: tuple[int, int], rows: int, cols: int) -> float:
     return abs(math.log(size[0] * rows / (size[1] * cols)))
 
 
+@lru_cache(8)  # so that the warning comes once
 def _implied_size(mode: Mode, rows: int, cols: int) -> tuple[int, int]:
     """The size of a calibration that names none: the frames' own, unless its principal points rule that out."""
     x_ratio = max(mode.left.cx + mode.right.cx, 1) / cols
@@ -143,14 +144,9 @@ def _implied_size(mode: Mode, rows: int, cols: int) -> tuple[int, int]:
     widths = (*_USUAL_WIDTHS, cols * 2, cols * 4, max(1, cols // 2))
     width = min(widths, key=lambda width: abs(math.log(width / implied)))
     height = round(rows * width / cols)
-    _warn_of_size(width, height)
-    return width, height
-
-
-@cache
-def _warn_of_size(width: int, height: int) -> None:
     log.warning(
         "The calibration names no frame size: taking %dx%d from its principal point (--calibration-size sets it)",
         width,
         height,
     )
+    return width, height

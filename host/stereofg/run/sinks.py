@@ -82,12 +82,15 @@ class Sinks:
         if self._video:
             self._video.draw(lambda: overlay(self._display(frame.image), result.mask), result.timestamp)
         if self._choices.json:
-            line = json.dumps(record or result_record(result, index))
-            if self._lines:
-                self._lines.write(line)
-            else:
-                print(line, flush=True)
+            self.write_record(record or result_record(result, index))
         self.count += 1
+
+    def write_record(self, record: dict[str, Any]) -> None:
+        """A JSON line, if any are wanted."""
+        if self._lines:
+            self._lines.write(json.dumps(record))
+        elif self._to_terminal:
+            print(json.dumps(record), flush=True)
 
     def __enter__(self) -> Self:
         return self

@@ -1,0 +1,202 @@
+import re
+
+import av
+import numpy as np
+import pytest
+
+from stereofg import InputError, threads
+from stereofg.media import Recording, VideoWriter
+
+KINDS = {
+    "b-frames.mp4": {"movflags": "faststart"},
+    "open-gop.mkv": {"options": {"x264-params": "open-gop=1:b-adapt=0:scenecut=0"}},
+    "hevc.mp4": {"codec": "libx265", "options": {"x265-params": "log-level=none:pools=none"}, "movflags": "faststart"},
+    "transport.ts": {},
+    "raw.h264": {},
+    "b-frames.avi": {"options": {"x264-params": "b-adapt=0"}},
+    "mjpeg.avi": {"codec": "mjpeg", "layout": "yuvj420p"},
+    "mpeg4.avi": {"codec": "mpeg4"},
+    "ffv1.mkv": {"codec": "ffv1", "layout": "gray"},
+}
+
+
+def number(frame):
+    high, low = (round(np.median(digit) / 32) for digit in np.hsplit(frame.image[:8], 2))
+    return 8 * high + low
+
+
+def until_error(recording):
+    seen = []
+    with pytest.raises(InputError) as error:
+        seen.extend(map(number, recording))
+    return seen, str(error.value)
+
+
+@pytest.fixture
+def clip(encode, numbered):
+    return lambda name, count=48: encode(name, [numbered(index) for index in range(count)], **KINDS[name])
+
+
+@pytest.fixture(params=[1, 8], ids=["one thread", "frame threads"])
+def any_threads(request, monkeypatch):
+    monkeypatch.setattr(threads, "_threads", request.param)
+
+
+@pytest.mark.usefixtures("any_threads")
+@pytest.mark.parametrize("name", KINDS)
+def test_any_frame_can_be_picked_exactly(clip, name):
+    recording = Recording(clip(name))
+    frames = list(recording)
+    assert [number(frame) for frame in frames] == list(range(48))
+    assert [frame.timestamp for frame in frames] == pytest.approx(np.arange(48) / 25)
+    for indices in [0, 47], [7, 8, 23, 24, 31], [15, 39], [16], recording.spread(5):
+        for index, frame in zip(indices, recording.read(indices), strict=True):
+            assert np.array_equal(frame.image, frames[index].image)
+
+
+def test_samples_are_spread_and_lie_in_the_stretch(clip):
+    numbers = [number(frame) for frame in Recording(clip("b-frames.mp4"), stretch=slice(5, 45, 2)).sample(4)]
+    assert all(index in range(5, 45, 2) for index in numbers)
+    assert np.abs(np.array(numbers) - [10, 20, 30, 40]).max() <= 5
+
+
+@pytest.mark.usefixtures("any_threads")
+@pytest.mark.parametrize("name", [name for name in KINDS if not name.endswith((".ts", ".h264"))])
+def test_a_truncated_video_gives_what_it_has_and_then_its_position(clip, name):
+    path = clip(name)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    seen, message = until_error(Recording(path))
+    assert len(seen) > 12
+    assert seen == list(range(len(seen)))
+    assert re.search(rf"truncated.* frame {len(seen)} \(", message)
+
+
+@pytest.mark.usefixtures("any_threads")
+@pytest.mark.parametrize("name", ["b-frames.mp4", "mjpeg.avi", "mpeg4.avi"])
+def test_a_corrupt_frame_is_not_painted_over(clip, name):
+    path = clip(name)
+    whole = [frame.image for frame in Recording(path)]
+    with av.open(str(path)) as container:
+        packet = next(bytes(each) for at, each in enumerate(container.demux()) if at >= 20 and each.is_keyframe)
+    half = len(packet) // 2
+    path.write_bytes(path.read_bytes().replace(packet, packet[:half] + b"\0" * (len(packet) - half)))
+    recording, seen = Recording(path, colour=False), []
+    with pytest.raises(InputError, match="corrupt") as error:
+        seen.extend(frame.image for frame in recording)
+    assert 12 < len(seen) < 30
+    assert f"frame {len(seen)} (" in str(error.value)
+    assert np.array_equal(seen, whole[: len(seen)])
+    assert len(list(recording.sample(48))) == len(seen)
+
+
+def test_a_truncated_view_is_not_called_a_different_length(clip):
+    left, right = clip("ffv1.mkv"), clip("mjpeg.avi")
+    left.write_bytes(left.read_bytes()[: left.stat().st_size // 2])
+    seen, message = until_error(Recording(left, right))
+    assert len(seen) > 12
+    assert "ffv1.mkv is truncated" in message
+    assert len(list(Recording(left, right, stretch=slice(10)))) == 10
+
+
+def test_a_recording_that_starts_between_key_frames(clip):
+    path = clip("transport.ts")
+    path.write_bytes(path.read_bytes()[188 * (path.stat().st_size // 188 // 4) :])
+    numbers = [number(frame) for frame in Recording(path)]
+    assert numbers == list(range(48 - len(numbers), 48))
+
+
+def test_a_longer_sound_track_is_no_truncation(tmp_path, numbered):
+    with av.open(str(tmp_path / "sound.mkv"), "w") as container:
+        video, audio = container.add_stream("ffv1", 25), container.add_stream("pcm_s16le", 8000, layout="mono")
+        video.height, video.width = 48, 64
+        sound = av.AudioFrame.from_ndarray(np.zeros((1, 16000), np.int16), "s16", "mono")
+        sound.sample_rate, sound.pts = 8000, 0
+        for index in range(5):
+            container.mux(video.encode(av.VideoFrame.from_ndarray(numbered(index), "gray")))
+        container.mux([*video.encode(), *audio.encode(sound), *audio.encode()])
+    assert len(list(Recording(tmp_path / "sound.mkv"))) == 5
+
+
+@pytest.mark.parametrize("content", [b"", b"not a video\n" * 200, bytes(range(256)) * 20])
+@pytest.mark.parametrize("name", ["a.mp4", "notes.txt"])
+def test_what_is_not_a_video_is_named(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=f"cannot decode .*{name}"):
+        Recording(tmp_path / name)
+
+
+def test_a_name_that_looks_like_a_protocol_is_a_file(clip, tmp_path, monkeypatch):
+    clip("ffv1.mkv", 3).rename(tmp_path / "cam:1 é.mkv")
+    monkeypatch.chdir(tmp_path)
+    assert len(list(Recording("cam:1 é.mkv"))) == 3
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_variable_frame_rates_keep_their_times_in_and_out(encode, numbered, tmp_path, suffix):
+    stamps = [0, 40, 80, 500, 520, 1700, 1740]
+    recording = Recording(encode(f"in{suffix}", [numbered(index) for index in range(7)], stamps=stamps))
+    with VideoWriter(tmp_path / f"out{suffix}", recording.fps) as writer:
+        for frame in recording:
+            writer.write(frame.image, 1.8e9 + frame.timestamp)
+    assert [round(1000 * frame.timestamp) for frame in Recording(tmp_path / f"out{suffix}")] == stamps
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".MOV", ".mkv", ".avi", ".webm"])
+@pytest.mark.parametrize("shape", [(33, 47), (32, 48), (1, 1)])
+def test_written_videos_keep_their_size_and_colour(tmp_path, suffix, shape):
+    image = np.full((*shape, 3), (40, 90, 200), np.uint8)
+    with VideoWriter(tmp_path / f"out{suffix}", 29.97) as writer:
+        for _ in range(3):
+            writer.write(image)
+    frames = [frame.image for frame in Recording(tmp_path / f"out{suffix}")]
+    np.testing.assert_allclose(frames, [image] * 3, atol=5)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("shape", [(33, 47), (33, 47, 3)])
+def test_lossless_video_keeps_every_bit(tmp_path, dtype, shape):
+    images = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (3, *shape), dtype)
+    with VideoWriter(tmp_path / "out.mkv", lossless=True) as writer:
+        for image in images:
+            writer.write(image)
+    assert np.array_equal([frame.image for frame in Recording(tmp_path / "out.mkv")], images)
+
+
+def test_alpha_and_ten_bit_video_keep_their_information(encode):
+    rgba = np.random.default_rng(0).integers(0, 256, (2, 16, 16, 4), np.uint8)
+    frame = next(iter(Recording(encode("alpha.mov", list(rgba), "png", "rgba", given="rgba"))))
+    assert np.array_equal(frame.image, rgba[0, ..., 2::-1])
+    ramp = (30000 + 64 * np.arange(256, dtype=np.uint16)).reshape(16, 16)
+    frame = next(iter(Recording(encode("deep.mkv", [ramp], "ffv1", "yuv420p10le", given="gray16le"))))
+    assert len(np.unique(frame.image)) > 200
+
+
+@pytest.mark.parametrize("layout", ["yuv420p", "yuvj420p"])
+def test_grey_video_is_read_as_grey_with_the_levels_of_its_colour_form(encode, numbered, layout):
+    path = encode("grey.mp4", [numbered(1)], layout=layout)
+    (grey,), (colour,) = Recording(path), Recording(path, colour=True)
+    np.testing.assert_allclose(grey.image, colour.image[..., 1], atol=2)
+
+
+def test_colour_video_that_opens_black_stays_colour(encode):
+    images = [np.full((16, 16, 3), (0, 0, 200 * (index > 20)), np.uint8) for index in range(40)]
+    assert {frame.image.ndim for frame in Recording(encode("fade.mp4", images))} == {3}
+
+
+def test_a_change_of_size_is_an_error_with_its_position(encode, numbered):
+    first = encode("a.h264", [numbered(index) for index in range(6)])
+    second = encode("b.h264", [numbered(6)[:32, :32].copy()] * 4)
+    first.write_bytes(first.read_bytes() + second.read_bytes())
+    seen, message = until_error(Recording(first))
+    assert seen == list(range(6))
+    assert re.search("changes at frame 6 .* 64x48 .* 32x32", message)
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_a_video_written_in_place_plays_before_it_is_closed(tmp_path, numbered, suffix):
+    with VideoWriter(tmp_path / f"live{suffix}", 5, in_place=True) as writer:
+        for index in range(60):
+            writer.write(numbered(index))
+        (tmp_path / f"killed{suffix}").write_bytes((tmp_path / f"live{suffix}").read_bytes())
+    assert len(Recording(tmp_path / f"killed{suffix}")) >= 20
+    assert len(list(Recording(tmp_path / f"live{suffix}"))) == 60
