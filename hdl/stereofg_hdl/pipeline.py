@@ -1,6 +1,6 @@
-"""Registers of a datapath. They have no reset, which keeps that net small: a valid flag beside them has one."""
+"""Pieces of a datapath. Its registers have no reset, which keeps that net small: a valid flag beside them has one."""
 
-from amaranth.hdl import Module, Signal, Value, ValueLike
+from amaranth.hdl import Module, Mux, Signal, Value, ValueLike
 
 
 def register(m: Module, value: ValueLike, name: str, *, bits: int | None = None) -> Signal:
@@ -24,3 +24,12 @@ def delay_flag(m: Module, flag: ValueLike, clocks: int, name: str) -> Value:
     chain = Signal(clocks, name=name)
     m.d.sync += chain.eq(chain << 1 | flag)
     return chain[-1]
+
+
+def less(a: Value, b: Value) -> Value:
+    """`a < b`, as the sign of the difference: Yosys makes that one carry chain, and may add logic to a comparison."""
+    return (a - b)[-1]
+
+
+def lesser(a: Value, b: Value) -> Value:
+    return Mux(less(b, a), b, a)

@@ -13,9 +13,14 @@ SIZE_BITS = MAX_SIDE.bit_length()
 PIXEL_PAIR = data.StructLayout({"left": 8, "right": 8})
 
 
+def settings_layout(run_time_bits: Mapping[str, int]) -> data.StructLayout:
+    """A frame's size, and the run-time fields of a parameters object."""
+    return data.StructLayout({"width": SIZE_BITS, "height": SIZE_BITS, **run_time_bits})
+
+
 def settings_stream(run_time_bits: Mapping[str, int]) -> stream.Signature:
-    """One item a frame, ahead of its pixels: its size, and the run-time fields of a parameters object."""
-    return stream.Signature(data.StructLayout({"width": SIZE_BITS, "height": SIZE_BITS, **run_time_bits}))
+    """One item a frame, ahead of its pixels."""
+    return stream.Signature(settings_layout(run_time_bits))
 
 
 def image_stream(shape: ShapeLike) -> stream.Signature:

@@ -1,9 +1,10 @@
 """Line buffers, and the sliding window on top of them."""
 
 from amaranth.hdl import Cat, Module, Mux, Shape, ShapeLike, Signal, Value
-from amaranth.lib import data, memory, stream, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from stereofg_hdl.memories import Ram
 from stereofg_hdl.pipeline import register
 from stereofg_hdl.streams import image_stream, settings_stream
 
@@ -92,28 +93,27 @@ class LineBuffer(wiring.Component):
         bits, stored = self._bits, self.rows - 1
         m.submodules.scan = scan = _RasterScan(extra=self.lead, max_width=self.max_width)
         wiring.connect(m, wiring.flipped(self.settings), scan.settings)
-        m.submodules.lines = lines = memory.Memory(shape=bits * stored, depth=max(self.max_width, 2), init=[])
-        read, write = lines.read_port(), lines.write_port()
+        m.submodules.lines = lines = Ram(bits * stored, address_bits=len(scan.o.payload.x))
 
         advance, busy, paused = Signal(), Signal(2), Signal()
         at = scan.o.payload
         m.d.comb += advance.eq(self.o.ready | ~self.o.valid)
         m.d.comb += self.i.ready.eq(advance & ~paused & scan.o.valid & ~at.below)
         m.d.comb += scan.o.ready.eq(advance & ~paused & (self.i.valid | at.below))
-        m.d.comb += [read.addr.eq(at.x), read.en.eq(advance)]
+        m.d.comb += [lines.read_address.eq(at.x), lines.read_enable.eq(advance)]
 
         with m.If(advance):
             issued = scan.o.valid & scan.o.ready
             m.d.sync += [busy.eq(Cat(issued, busy)), paused.eq(at.narrow & (issued | busy[0]))]
             at = register(m, register(m, at, "reading"), "merging")
             pixel = register(m, register(m, Value.cast(self.i.payload), "pixel_1"), "pixel_2")
-            above = register(m, read.data, "above")
+            above = register(m, lines.read_data, "above")
 
             newest = Mux(at.below, above[-bits:] if self.replicate else 0, pixel)
             column = Cat(Mux(at.top, pixel.replicate(stored) if self.replicate else 0, above), newest)
             item = register(m, Cat(column, at.eol, at.eof), "column")
             m.d.sync += self.o.valid.eq(busy[1] & (at.primed | self.lead_in))
-        m.d.comb += [write.addr.eq(at.x), write.data.eq(column[bits:]), write.en.eq(busy[1])]
+        m.d.comb += [lines.write_address.eq(at.x), lines.write_data.eq(column[bits:]), lines.write_enable.eq(busy[1])]
         m.d.comb += self.o.payload.eq(item)
         return m
 

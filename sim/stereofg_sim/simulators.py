@@ -13,8 +13,8 @@ from cocotb_tools.config import libs_dir, share_dir
 
 from stereofg.errors import DeviceError
 from stereofg.parameters.limits import check_choice
+from stereofg_hdl.cache import cached_build
 from stereofg_hdl.yosys import rtlil_to_verilog
-from stereofg_sim.cache import cached_build
 
 SIMULATORS = ("verilator", "icarus")
 TOP = "top"
