@@ -1,14 +1,18 @@
 """Moving cut-outs pasted into a real rectified pair, so that a scene has the faults of real stereo."""
 
+import os
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from stereofg.errors import InputError
-from stereofg.parameters.limits import check_integer
+from stereofg.media import read_disparity, read_image
+from stereofg.media.pixels import with_channels
+from stereofg.parameters.limits import MAX_SIDE, check_integer
 from stereofg.scenes.footage import Floats, Footage, Sensor, Shot, search_range
 
 
@@ -25,7 +29,7 @@ class Collage(Footage):
     """Two flat, rounded cut-outs cross a still 8-bit BGR pair, each a little nearer than all that it passes.
 
     `disparity` is the left view's, not finite where unknown. The cut-outs are cut from `picture`, or else from the
-    left view turned upside down. With `width`, the pair is scaled first.
+    left view turned upside down. A pair wider than `width` is shrunk first.
     """
 
     def __init__(
@@ -41,7 +45,7 @@ class Collage(Footage):
     ) -> None:
         if not left.shape == right.shape == (*disparity.shape, 3) or not np.isfinite(disparity).any():
             raise InputError("a collage needs two BGR views and a disparity map with known pixels, all of one size")
-        scale = 1 if width is None else check_integer("width", width, 16, left.shape[1]) / left.shape[1]
+        scale = 1 if width is None else min(1, check_integer("width", width, 16, MAX_SIDE) / left.shape[1])
         self.size = round(left.shape[1] * scale), round(left.shape[0] * scale)
         self.fps, self.seconds, self.settled = fps, 7.0, 2.0
         self._seed = check_integer("seed", seed, 0, 2**63)
@@ -51,6 +55,14 @@ class Collage(Footage):
         rng, cloth = np.random.default_rng(seed), self._scaled(left[::-1] if picture is None else picture)
         way = rng.choice((-1, 1))
         self._cutouts = sorted((self._cut(cloth, side, rng) for side in (way, -way)), key=lambda c: c.disparity)
+
+    @classmethod
+    def of_middlebury(cls, folder: str | os.PathLike[str], **options: Any) -> Self:
+        """From a folder of the Middlebury stereo benchmark: im0.png, im1.png and disp0GT.pfm or disp0.pfm."""
+        folder = Path(folder)
+        left, right = (with_channels(read_image(folder / name), colour=True) for name in ("im0.png", "im1.png"))
+        truth = next(folder.glob("disp0.pfm"), folder / "disp0GT.pfm")
+        return cls(left, right, read_disparity(truth), **options)
 
     @property
     def disparities(self) -> int:

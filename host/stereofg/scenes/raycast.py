@@ -4,9 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from stereofg.backends.cpu.compiling import inlined, kernel
 from stereofg.scenes.solids import ROOM
 
 Array = NDArray[Any]
@@ -42,7 +42,7 @@ class Surfaces(NamedTuple):
         return Surfaces(*(plane.copy() for plane in self))
 
 
-@njit(nogil=True, cache=True)
+@inlined
 def _span(offset: float, reach: float, near: float, far: float, focal: float, centre: float, size: int) -> Any:
     """The pixels along one axis that a solid's bounding box can cover."""
     low = min((offset - reach) / near, (offset - reach) / far) * focal + centre
@@ -50,7 +50,7 @@ def _span(offset: float, reach: float, near: float, far: float, focal: float, ce
     return max(0, math.ceil(low)), min(size, math.floor(high) + 1)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@inlined
 def _hit(box: bool, ox: float, oy: float, oz: float, dx: float, dy: float, dz: float) -> Any:
     """Where a ray enters the unit cube or sphere, and the normal there. A miss is at infinity."""
     if box:
@@ -67,12 +67,13 @@ def _hit(box: bool, ox: float, oy: float, oz: float, dx: float, dy: float, dz: f
     return math.inf, 0.0, 0.0, 0.0
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def draw(solids: Array, textures: Array, camera: Camera, sun: Any, surfaces: Surfaces) -> None:
     """Add the rows of `solids.pack` to `surfaces`. Rays have unit z, so a ray's parameter is depth."""
     depth, colour, facing, label = surfaces
     texels, wrap = camera.focal / _SHARP_AT, textures.shape[1] - 1
-    for s in solids:
+    for number in range(len(solids)):
+        s = solids[number]
         x, y, z, rx, ry, rz = s[0] - camera.x, s[1] - camera.y, s[2], s[3], s[4], s[5]
         cos, sin, box, texture = math.cos(s[6]), math.sin(s[6]), s[7] > 0, textures[int(s[13])]
         near, far = max(z - rz, _NEAR), max(z + rz, _NEAR)
@@ -105,7 +106,7 @@ def draw(solids: Array, textures: Array, camera: Camera, sun: Any, surfaces: Sur
                 depth[row, col], label[row, col] = t, s[8]
 
 
-@njit(nogil=True, cache=True, error_model="numpy", fastmath=True)
+@kernel
 def shade(
     surfaces: Surfaces, camera: Camera, levels: Any, onto_map: Array, maps: Any, lamps: Array, out: Array, lost: Array
 ) -> None:
