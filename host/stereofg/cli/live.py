@@ -1,0 +1,104 @@
+"""`stereofg live`: from cameras to masks, with a preview, until it is stopped."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import replace
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stereofg.choices import EngineChoices, ModelChoices, OutputChoices, RigChoices
+from stereofg.cli import options
+from stereofg.errors import InputError
+
+if TYPE_CHECKING:
+    from stereofg.live.inputs import Input
+
+log = logging.getLogger(__name__)
+
+_POSITIVE = click.FloatRange(0, min_open=True)
+
+
+@click.command(cls=options.RigCommand)
+@click.argument("left")
+@options.view_options
+@click.option("--size", type=options.Pair(), metavar="WxH", help="The frame size to ask a camera for.")
+@click.option("--fps", type=click.FloatRange(1e-3, 1e4), help="The rate to ask a camera for, or to play files at.")
+@click.option("--pixel-format", metavar="FOURCC", help="Such as MJPG, YUYV or Y16. [MJPG for two views]")
+@click.option("--timeout", type=float, default=5.0, metavar="SECONDS", help="Reopen a source that is still this long.")
+@click.option("--depth", metavar="DEPTH", help="With files: 16-bit millimetres or float metres for each frame.")
+@options.file_options
+@click.option("--duration", type=_POSITIVE, metavar="SECONDS", help="Stop after this long. [never]")
+@click.option("--preview/--no-preview", default=True, help="Serve a page with the pictures and the controls.")
+@click.option("--host", default="127.0.0.1", help="The preview's address. Any but loopback needs a token.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8750, help="The preview's port; 0 takes a free one.")
+@click.option("--token", envvar="STEREOFG_TOKEN", show_envvar=True, help="The preview's password.")
+@options.output_options
+@click.option("--save-every", type=_POSITIVE, default=300, metavar="SECONDS", help="How often --save-model is written.")
+@options.model_options
+@options.rig_options
+@options.engine_options
+def live(
+    outputs: OutputChoices,
+    model: ModelChoices,
+    rig: RigChoices,
+    engine: EngineChoices,
+    duration: float | None,
+    save_every: float,
+    preview: bool,
+    host: str,
+    port: int,
+    token: str | None,
+    **inputs: Any,
+) -> None:
+    """Mask the foreground in LEFT as it comes: a camera (0, /dev/video0), a stream URL, or files at their own pace.
+
+    Ctrl-C finishes the outputs and saves the model. With `--model FILE --save-model FILE`, the same command starts
+    a model the first time and resumes it from then on.
+    """
+    from stereofg.live.loop import LiveLoop
+    from stereofg.live.preview import Preview
+    from stereofg.run import Startup, check_sinks
+
+    kept = outputs.save_model
+    if model.model and kept and model.model.resolve() == kept.resolve() and not kept.exists():
+        log.info("Starting a new model, since there is no %s yet", kept)
+        model = replace(model, model=None)
+    startup = Startup(rig, engine, model)
+    with ExitStack() as stack:
+        source, fps, files = _open(**inputs)
+        stack.enter_context(source)
+        check_sinks(outputs, [*files, *startup.files], model.model)
+        loop = LiveLoop(source, startup, outputs, fps=fps, save_every=save_every, duration=duration or inf)
+        stack.enter_context(loop.stopping_on_signals())
+        if preview:
+            log.info("Preview at %s", stack.enter_context(Preview(loop.panel, host, port, token)).url)
+        loop.run()
+
+
+def _open(
+    left: str,
+    right: str | None,
+    size: tuple[int, int] | None,
+    fps: float | None,
+    pixel_format: str | None,
+    timeout: float,
+    side_by_side: bool,
+    swap: bool,
+    **for_files: Any,
+) -> "tuple[Input, float, list[Path]]":
+    from stereofg.live import CameraMode, Playback, is_live, open_live
+    from stereofg.live.camera import is_camera
+    from stereofg.media import Recording
+
+    if (size or pixel_format) and not is_camera(left):
+        raise InputError("--size and --pixel-format are for cameras: to shrink other input, pass --working-width")
+    if not any(map(is_live, filter(None, (left, right, for_files["depth"])))):
+        recording = Recording(left, right, side_by_side=side_by_side, swap=swap, fps=fps, **for_files)
+        return Playback(recording, left), recording.fps, recording.files
+    if for_files["depth"] or for_files["stretch"] != slice(None):
+        raise InputError("--depth and --frames are for files: to end a live run, pass --duration")
+    mode = CameraMode(size=size, fps=fps, pixel_format=pixel_format)
+    return open_live(left, right, mode=mode, side_by_side=side_by_side, swap=swap, timeout=timeout), fps or 30.0, []

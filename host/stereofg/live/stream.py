@@ -1,0 +1,76 @@
+"""A network stream, through PyAV. Its URL may hold a password, so nothing here shows more of it than the host."""
+
+import re
+import time
+from collections.abc import Generator
+from typing import Any
+
+from stereofg.live.feed import OPENING_TIMEOUTS, Capture, SourceLost
+from stereofg.media.pixels import FrameConverter
+
+_URL = re.compile(r"([a-z][a-z0-9+.-]+)://([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
+_HOST = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d+)?")
+_OPTIONS = {
+    "rtsp_flags": "prefer_tcp",  # a lost UDP packet smears the picture, and the smear is foreground
+    "analyzeduration": "500000",  # microseconds
+    "fpsprobesize": "0",
+}
+
+
+def is_stream(text: str) -> bool:
+    return _URL.fullmatch(text.strip()) is not None
+
+
+def public_name(url: str) -> str:
+    """The scheme and host. Cameras take passwords and keys in the user part, in the path and in the query."""
+    parts = _URL.fullmatch(url)
+    assert parts
+    scheme, authority, rest = parts.groups()
+    host = authority.rpartition("@")[2]
+    # With a slash in the password, what looks like the host is a piece of the password.
+    return f"{scheme}://{host if '@' not in rest and _HOST.fullmatch(host) else '...'}"
+
+
+class StreamSource:
+    def __init__(self, url: str, timeout: float) -> None:
+        self._url, self._timeout = url.strip(), timeout
+        self.name = public_name(self._url)
+
+    def captures(self) -> Generator[Capture, None, None]:
+        import av  # only here: importing it before OpenCV hangs `cv2.imshow` in the user's own program
+
+        # Both limits end before the feed's own, so that FFmpeg can name the cause.
+        timeouts = 0.8 * OPENING_TIMEOUTS * self._timeout, 0.8 * self._timeout
+        try:
+            with av.open(self._url, options=_OPTIONS, timeout=timeouts, metadata_errors="replace") as container:
+                if not container.streams.video:
+                    raise SourceLost("it holds no video")
+                yield from _decoded(container)
+        except av.FFmpegError as error:
+            cause = "it does not answer" if isinstance(error, av.ExitError) else error.strerror
+            raise SourceLost(f"{cause} (check the address, the password and the network)") from None
+        raise SourceLost("the stream ended")
+
+
+def _decoded(container: Any) -> Generator[Capture, None, None]:
+    import av
+
+    # A night camera's grey frames must stay the kind that its model has, whenever it is reopened.
+    convert = FrameConverter(colour=not (container.streams.video[0].pix_fmt or "").startswith("gray"))
+    # These come in bursts of many seconds, of which the newest frame alone would be too little.
+    in_bursts = container.duration is not None or container.format.name in ("hls", "dash")
+    start = None
+    for packet in container.demux(video=0):
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            continue  # a stream is joined between key frames, and the next one mends it
+        for frame in frames:
+            if in_bursts and frame.time is not None:
+                now = time.monotonic()
+                if start is None or abs(start + frame.time - now) > 1:
+                    start = now - frame.time
+                time.sleep(max(0, start + frame.time - now))
+            if not frame.is_corrupt:
+                arrived = time.monotonic()
+                yield Capture(convert(frame), arrived)
