@@ -36,10 +36,10 @@ def _run(command: list[str], folder: Path | None = None) -> str:
 
 @cache
 def _installed(simulator: str) -> tuple[str, str] | None:
-    """The program, from the Python environment or the PATH, and its version, if it is one that cocotb can use."""
-    program = shutil.which(
-        _PROGRAMS[simulator], path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    )
+    """The program and its version, if it is one that cocotb can use."""
+    program = shutil.which(_PROGRAMS[simulator])
+    if simulator == "verilator":  # `make setup` links one into the Python environment, which need not be active
+        program = shutil.which("verilator", path=sysconfig.get_path("scripts")) or program
     if program is None:
         return None
     version = re.findall(r"\d+\.\d+", _run([program, "--version" if simulator == "verilator" else "-V"]))[0]
