@@ -4,15 +4,16 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from stereofg.backends.device.protocol import CAPABILITIES
+from stereofg.backends.golden.similarity import describe
+from stereofg.backends.golden.stereo import match
 from stereofg.backends.interface import Request
-from stereofg.backends.software import SoftwareBackend
 from stereofg.parameters import SimilarityParameters, StereoParameters
-from stereofg.parameters.stereo import AGGREGATIONS
+from stereofg.parameters.stereo import AGGREGATIONS, WORST_COST
 
 _REBUILD = "run `stereofg flash` again"
 
@@ -70,8 +71,8 @@ class Capabilities:
 
 def build_time_part(parameters: P) -> P:
     """`parameters` with every field that a request can set at its default."""
-    defaults = type(parameters)()
-    return replace(parameters, **{name: getattr(defaults, name) for name in parameters.RUN_TIME_BITS})
+    fixed = {name: value for name, value in vars(parameters).items() if name not in parameters.RUN_TIME_BITS}
+    return cast(P, type(parameters)(**fixed))
 
 
 def fingerprint(parameters: StereoParameters | SimilarityParameters) -> int:
@@ -85,10 +86,15 @@ def _fingerprint(parameters: StereoParameters | SimilarityParameters) -> int:
     rows, cols = np.indices((12, 40))
     left = ((cols * cols * 7 + rows * cols * 13 + rows * 29) % 97 * (1 + cols // 20)).astype(np.uint8)
     right = np.roll(left, -3, axis=1) // 2 + np.roll(left, -4, axis=1) // 2
-    with SoftwareBackend("golden") as golden:
-        if isinstance(parameters, StereoParameters):
-            answer = golden.run(Request(left, right, stereo=parameters)).disparity
-        else:
-            answer = golden.run(Request(left, similarity=parameters)).descriptors
-    fixed = sorted((name, str(value)) for name, value in vars(parameters).items())
-    return zlib.crc32(np.asarray(answer, "<u2").tobytes() + repr((fixed, parameters.RUN_TIME_BITS)).encode()) or 1
+    # The probe's settings are its own, so that a new default does not make every flashed board stale.
+    settings: dict[str, Any] = dict.fromkeys(parameters.RUN_TIME_BITS, 3)
+    answer: np.ndarray
+    if isinstance(parameters, StereoParameters):
+        settings.update(disparities=16, max_cost=WORST_COST)
+        parameters = replace(parameters, **settings)
+        answer = match(left, right, parameters)
+    else:
+        parameters = replace(parameters, stride=2, bits=8)
+        answer = describe(left, parameters)
+    fields = sorted((name, str(value)) for name, value in vars(parameters).items())
+    return zlib.crc32(answer.astype("<u2").tobytes() + repr((fields, parameters.RUN_TIME_BITS)).encode()) or 1

@@ -4,6 +4,8 @@ import logging
 import secrets
 import time
 from collections import deque
+from collections.abc import Callable
+from typing import TypeVar
 
 from stereofg.backends.device import protocol
 from stereofg.backends.device.capabilities import Capabilities
@@ -14,6 +16,8 @@ from stereofg.backends.interface import Backend, Reply, Request
 from stereofg.errors import DeviceError
 
 ATTEMPTS = 3
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +35,11 @@ class DeviceBackend(Backend):
         self._transport = transport
         self._exchanges: deque[Exchange] = deque()
         self._sequence = secrets.randbits(32)  # so that a reply to an earlier process is never taken for ours
-        self._in_step = False
+        self._in_step = True  # a link that was just opened needs no restart
         self._closed = False
         try:
-            self._connect()
+            remedy = "check the cable, and load the gateware with `stereofg flash`"
+            self._identify(self._persist(lambda _: self._synchronise(), remedy))
         except BaseException:
             transport.close()
             raise
@@ -57,52 +62,50 @@ class DeviceBackend(Backend):
                 self._note(fault)  # `collect` mends it or reports it
 
     def collect(self) -> Reply:
-        exchange = self._exchanges[0]
         try:
-            for _ in range(ATTEMPTS):
-                if not self._in_step:
-                    self._transport.restart()
-                try:
-                    return self._attempt(exchange)
-                except DeviceError as fault:
-                    self._note(fault)
-                    cause = fault
-            raise DeviceError(
-                f"{self.name}: {cause} ({ATTEMPTS} tries): check the cable and the board, then run `stereofg doctor`"
-            )
+            reply, trailer = self._persist(self._exchange_oldest, "check the cable, then run `stereofg doctor`")
         finally:
-            self._exchanges.popleft()
+            request = self._exchanges.popleft().request
+        self._identify(trailer)  # the board may have been flashed since it was opened
+        self.check(request)
+        return reply
 
     def close(self) -> None:
         self._closed = True
         self._exchanges.clear()
         self._transport.close()
 
-    def _connect(self) -> None:
-        for attempt in range(ATTEMPTS):
-            if attempt:
+    def _persist(self, attempt: Callable[[bool], T], remedy: str) -> T:
+        """Call `attempt(in_step)` until it gets through, restarting the link after each fault."""
+        for _ in range(ATTEMPTS):
+            in_step, self._in_step = self._in_step, False  # stays so if anything is raised, Ctrl-C included
+            if not in_step:
                 self._transport.restart()
             try:
-                self._synchronise()
-            except LinkFault as fault:
+                result = attempt(in_step)
+            except DeviceError as fault:
+                self._note(fault)
                 cause = fault
             else:
                 self._in_step = True
-                return
-        raise DeviceError(f"{self.name}: {cause}: check the cable, and load the gateware with `stereofg flash`")
+                return result
+        raise DeviceError(f"{self.name}: {cause} ({ATTEMPTS} tries): {remedy}") from cause
 
-    def _attempt(self, exchange: Exchange) -> Reply:
-        in_step, self._in_step = self._in_step, False  # stays so if anything is raised, Ctrl-C included
+    def _identify(self, trailer: dict[str, int]) -> None:
+        if trailer["version"] != protocol.VERSION:
+            raise DeviceError(
+                f"{self.name}: the board speaks protocol version {trailer['version']} and this host version"
+                f" {protocol.VERSION}: run `stereofg flash` again"
+            )
+        self.capabilities = Capabilities.of(trailer)
+
+    def _exchange_oldest(self, in_step: bool) -> tuple[Reply, dict[str, int]]:
         if not in_step:
             self._synchronise()
             for unanswered in self._exchanges:
                 self._transport.write(unanswered.upload)
-        message = self._receive(exchange.reply_bytes)
-        reply = exchange.decode(message)
-        self.capabilities = Capabilities.of(read_trailer(message))  # the board may have been flashed meanwhile
-        self.check(exchange.request)
-        self._in_step = True
-        return reply
+        message = self._receive(self._exchanges[0].reply_bytes)
+        return self._exchanges[0].decode(message), read_trailer(message)
 
     def _receive(self, size: int) -> bytearray:
         progress, since = -1, time.monotonic()
@@ -116,8 +119,8 @@ class DeviceBackend(Backend):
             self._reader.feed(self._read())
         return message
 
-    def _synchronise(self) -> None:
-        """Reset the device, and skip whatever it was still sending, up to its answer to a query."""
+    def _synchronise(self) -> dict[str, int]:
+        """Reset the device, and skip whatever it was still sending, up to the trailer that answers a query."""
         sequence = self._next_sequence()
         mark = int(Tag.TRAILER).to_bytes(4, "little") + sequence.to_bytes(4, "little")
         self._transport.write(protocol.RESET + encode_query(sequence))
@@ -129,15 +132,9 @@ class DeviceBackend(Backend):
         cell = seen[start : start + CELL_BYTES]
         if not protocol.is_sealed(cell):
             raise LinkFault("the device's answer failed its CRC")
-        trailer = read_trailer(cell)
-        if trailer["version"] != protocol.VERSION:
-            raise DeviceError(
-                f"{self.name}: the board speaks protocol version {trailer['version']} and this host version"
-                f" {protocol.VERSION}: run `stereofg flash` again"
-            )
-        self.capabilities = Capabilities.of(trailer)
         self._reader = ReplyReader()
         self._reader.feed(seen[start + CELL_BYTES :])
+        return read_trailer(cell)
 
     def _read(self) -> bytes:
         if chunk := self._transport.read():

@@ -63,7 +63,7 @@ class Exchange:
         size = rows * cols * len(views)
         pixels = np.zeros((cell_count(size), PAYLOAD_BYTES), np.uint8)
         for index, view in enumerate(views):
-            pixels.reshape(-1)[index : size : len(views)] = np.reshape(view, -1)
+            pixels.reshape(-1)[index : size : len(views)] = np.asarray(view).ravel()
         cells = np.empty((len(pixels), _CELL_WORDS), "<u4")
         cells[:, 0] = Tag.PIXELS
         cells[:, 1:] = pixels.view("<u4")

@@ -1,0 +1,107 @@
+"""What a board file says, and the top level that is made from it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from amaranth.build import Platform
+from amaranth.hdl import ClockDomain, Elaboratable, Module, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.cdc import FFSynchronizer, ResetSynchronizer
+
+from stereofg.backends.device.protocol import USB_ID
+from stereofg.parameters import SimilarityParameters, StereoParameters
+from stereofg_boards.links.uart import SerialLink
+from stereofg_boards.links.usb import ULPI_MHZ, UsbLink
+from stereofg_boards.pll import Pll
+from stereofg_boards.toolchain import Build, build_bitstream
+from stereofg_hdl.device import Device, DeviceConfig
+
+_PHY_RESET_SECONDS = 1e-3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Board:
+    """An ECP5 board. Its platform has the resource "ulpi" for the link "usb", or "uart" for "serial"."""
+
+    platform: Callable[[], Platform]
+    link: Literal["usb", "serial"]
+    mhz: float  # of the device
+    lanes: int  # of the correlator; 0 leaves it out
+    leds: Callable[[Platform], Sequence[Value]]  # running, link up, busy
+    programmer: str  # openFPGALoader's name for the board
+    disparities: int = 64  # 0 leaves the stereo core out
+    aggregation: str = "box"
+    max_width: int = 640
+    usb_id: tuple[int, int] = USB_ID
+    seed: int = 1  # of the placer
+
+    @property
+    def config(self) -> DeviceConfig:
+        return DeviceConfig(
+            stereo=StereoParameters(disparities=self.disparities, aggregation=self.aggregation)
+            if self.disparities
+            else None,
+            similarity=SimilarityParameters() if self.lanes else None,
+            max_width=self.max_width,
+            lanes=self.lanes,
+            word_bits=8,
+        )
+
+    def build(self) -> Build:
+        # Amaranth drops a clock constraint on a pin that is not declared as a clock, so this one is given as text.
+        preferences = f'FREQUENCY PORT "ulpi_0__clk__io" {ULPI_MHZ} MHZ;' if self.link == "usb" else ""
+        return build_bitstream(self.platform(), Top(self), seed=self.seed, add_preferences=preferences)
+
+
+class Top(Elaboratable):
+    def __init__(self, board: Board) -> None:
+        self._board = board
+
+    def elaborate(self, platform: Platform) -> Module:
+        m = Module()
+        board = self._board
+        m.domains.sync = ClockDomain()
+        m.submodules.pll = pll = Pll(platform.default_clk_frequency / 1e6, board.mhz)
+        m.d.comb += pll.clock.eq(platform.request(platform.default_clk).i)
+        m.submodules.device = device = Device(board.config)
+        link, link_up = self._usb(m, platform) if board.link == "usb" else self._serial(m, platform)
+        m.submodules.link = link
+        wiring.connect(m, link.o, device.i)
+        wiring.connect(m, device.o, link.i)
+
+        ticks = Signal(range(int(board.mhz * 1e6)))
+        m.d.sync += ticks.eq(ticks + 1)
+        for led, state in zip(board.leds(platform), (ticks[-1], link_up, device.busy), strict=True):
+            m.d.sync += led.eq(state)
+        return m
+
+    def _serial(self, m: Module, platform: Platform) -> tuple[Any, Value]:
+        pins, link = platform.request("uart"), SerialLink(self._board.mhz * 1e6)
+        heard = Signal()
+        m.d.comb += [link.rx.eq(pins.rx.i), pins.tx.o.eq(link.tx)]
+        m.d.sync += heard.eq(heard | link.o.valid)
+        return link, heard
+
+    def _usb(self, m: Module, platform: Platform) -> tuple[Any, Value]:
+        pins, link = platform.request("ulpi"), UsbLink(self._board.usb_id)
+        # The PHY makes its domain's clock and stops it in reset, so that reset is timed by the other clock.
+        timer = Signal(int(self._board.mhz * 1e6 * _PHY_RESET_SECONDS).bit_length() + 1)
+        with m.If(~timer[-1]):
+            m.d.sync += timer.eq(timer + 1)
+        m.domains.usb = usb = ClockDomain()
+        usb.clk.attrs["keep"] = 1  # so that reports call it by this name
+        m.submodules.usb_reset = ResetSynchronizer(~timer[-1], domain="usb")
+        high_speed = Signal()
+        m.submodules.high_speed = FFSynchronizer(link.high_speed, high_speed)
+        m.d.comb += [
+            usb.clk.eq(pins.clk.i),
+            pins.rst.o.eq(~timer[-1]),
+            link.ulpi.dir.eq(pins.dir.i),
+            link.ulpi.nxt.eq(pins.nxt.i),
+            link.ulpi.data_i.eq(pins.data.i),
+            pins.data.o.eq(link.ulpi.data_o),
+            pins.data.oe.eq(link.ulpi.data_oe),
+            pins.stp.o.eq(link.ulpi.stp),
+        ]
+        return link, high_speed

@@ -1,0 +1,121 @@
+"""`stereofg build` and `stereofg flash`."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stereofg.errors import DeviceError, InputError
+from stereofg.parameters.limits import check_choice
+from stereofg.parameters.stereo import AGGREGATIONS
+from stereofg_boards.boards import board_names, load_board
+
+if TYPE_CHECKING:
+    from stereofg_boards.board import Board
+
+_VIVADO_BOARD = "litefury"
+_CHANGES = (
+    click.option("--disparities", type=int, help="The most that a request may search; 0 leaves stereo out."),
+    click.option("--aggregation", type=click.Choice(AGGREGATIONS), help="How the stereo core sums its costs."),
+    click.option("--max-width", type=int, help="The widest frame."),
+    click.option("--lanes", type=int, help="Lanes of the correlator, a multiple of 4; 0 leaves it out."),
+    click.option("--mhz", type=click.FloatRange(25, 200), help="The device's clock."),
+    click.option("--usb-id", metavar="VID:PID", help="The board's USB ID, in hexadecimal."),
+    click.option("--seed", type=click.IntRange(0, 2**31), help="The placer's seed: try another if timing is missed."),
+)
+
+
+def _with_changes(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_CHANGES):
+        command = option(command)
+    return command
+
+
+def _given(changes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in changes.items() if value is not None}
+
+
+def _refuse(changes: dict[str, Any], reason: str) -> None:
+    if given := _given(changes):
+        raise InputError(f"--{next(iter(given)).replace('_', '-')} does not apply {reason}: leave it out")
+
+
+def _changed_board(name: str, changes: dict[str, Any]) -> "Board":
+    from stereofg.backends.device.usb_link import parse_id
+
+    board = load_board(name)
+    if board.link == "usb":
+        changes = changes | {"usb_id": parse_id(changes["usb_id"])}
+    else:
+        _refuse({"usb_id": changes["usb_id"]}, "to a serial link")
+    return replace(board, **_given(changes))
+
+
+@click.command()
+@click.option("--board", metavar="NAME", help=f"One of {', '.join(board_names())}, {_VIVADO_BOARD}.")
+@click.option("--core", metavar="NAME", help="Place and route one core alone, such as stereo or similarity.")
+@click.option(
+    "--out", type=click.Path(file_okay=False, path_type=Path), help="Where the results go.  [default: build/NAME]"
+)
+@_with_changes
+def build(board: str | None, core: str | None, out: Path | None, **changes: Any) -> None:
+    """Build a board's bitstream, with a report of its clocks and resources.
+
+    Options that are left out take the board's values. For the LiteFury, this writes a Vivado project.
+    """
+    if (board is None) == (core is None):
+        raise click.UsageError(f"give either --board ({', '.join(board_names())}, {_VIVADO_BOARD}) or --core")
+    out = out or Path("build", board or f"{core}-core")
+    if board == _VIVADO_BOARD:
+        from stereofg_boards.litefury import write_project
+
+        _refuse(changes, "to the LiteFury")
+        write_project(out)
+        click.echo(f"Wrote a Vivado project to {out}")
+        return
+    if board is not None:
+        check_choice("board", board, [*board_names(), _VIVADO_BOARD])
+        result = _changed_board(board, changes).build().copy_to(out)
+    else:
+        from stereofg_boards.cores import CORES
+        from stereofg_boards.harness import build_core
+
+        check_choice("core", core, CORES)
+        placing = {"mhz": CORES[core].mhz} | _given({name: changes.pop(name) for name in ("mhz", "seed")})
+        _refuse(changes, "to --core")
+        result = build_core(CORES[core].make(), **placing).copy_to(out)
+    result.report.print()
+    click.echo(f"Wrote {result.bitstream} and {out / 'report.json'}")
+
+
+@click.command()
+@click.option("--board", metavar="NAME", required=True, help=f"One of {', '.join(board_names())}.")
+@click.option("--permanent", is_flag=True, help="Write the board's flash memory, not the FPGA's SRAM.")
+@click.option(
+    "--bitstream", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Load this; do not build."
+)
+@click.option("--programmer", metavar="NAME", help="openFPGALoader's name for the board, such as ecpix5_r03.")
+@_with_changes
+def flash(board: str, permanent: bool, bitstream: Path | None, programmer: str | None, **changes: Any) -> None:
+    """Load a board through openFPGALoader, building its bitstream first if that is not in the cache."""
+    if board == _VIVADO_BOARD:
+        raise InputError(f"the LiteFury needs Vivado: `stereofg build --board {board}` writes its project")
+    chosen = _changed_board(board, changes)
+    loader = shutil.which(os.environ.get("OPENFPGALOADER") or "openFPGALoader")
+    if loader is None:
+        raise DeviceError("openFPGALoader is not installed: take it from your system's packages or from conda-forge")
+    if bitstream:
+        _refuse(changes, "to a ready bitstream")
+    bitstream = bitstream or chosen.build().bitstream
+    target = "--write-flash" if permanent else "--write-sram"
+    if subprocess.run([loader, "--board", programmer or chosen.programmer, target, bitstream.resolve()]).returncode:
+        raise DeviceError(
+            "openFPGALoader failed: check the cable to the board's debug port, and your permission to use it"
+        )
+    link = "usb:{:04x}:{:04x}".format(*chosen.usb_id) if chosen.link == "usb" else "serial:PORT"
+    click.echo(f"Loaded {bitstream}. Check it with `stereofg doctor --backend {link}`.")

@@ -1,0 +1,1 @@
+"""Gateware between a board's pins and the device's byte streams."""

@@ -1,0 +1,39 @@
+"""What a build of the device fixes."""
+
+from dataclasses import dataclass
+
+from stereofg.backends.device.capabilities import Capabilities, fingerprint
+from stereofg.backends.device.protocol import WORD_BITS
+from stereofg.errors import InputError
+from stereofg.parameters import SimilarityParameters, StereoParameters
+from stereofg.parameters.limits import MAX_SIDE, check_choice, check_integer
+from stereofg.parameters.stereo import AGGREGATIONS
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceConfig:
+    """A pipeline whose parameters are None is left out. `stereo.disparities` is the most that a request may ask."""
+
+    stereo: StereoParameters | None = None
+    similarity: SimilarityParameters | None = None
+    max_width: int = 640
+    lanes: int = 1  # of the correlator
+    word_bits: int = 32
+
+    def __post_init__(self) -> None:
+        if not self.stereo and not self.similarity:
+            raise InputError("a device needs a pipeline: give it stereo, self-similarity or both")
+        check_integer("max_width", self.max_width, 1, MAX_SIDE)
+        check_choice("word width", self.word_bits, WORD_BITS)
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            stereo_fingerprint=fingerprint(self.stereo) if self.stereo else 0,
+            similarity_fingerprint=fingerprint(self.similarity) if self.similarity else 0,
+            max_width=self.max_width,
+            disparities=self.stereo.disparities if self.stereo else 0,
+            aggregation=AGGREGATIONS.index(self.stereo.aggregation) if self.stereo else 0,
+            word_bits=self.word_bits,
+            lanes=self.lanes if self.similarity else 0,
+        )

@@ -1,0 +1,86 @@
+"""The compiled gateware as a transport, so that the real driver runs against it: `backend="sim"`."""
+
+import math
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+import stereofg.backends.device
+import stereofg.parameters
+import stereofg_hdl
+from stereofg.backends.device.capabilities import build_time_part
+from stereofg.backends.device.transport import Transport
+from stereofg.backends.interface import Request
+from stereofg_hdl.cache import cached_build
+from stereofg_hdl.device import Device, DeviceConfig
+from stereofg_hdl.yosys import to_rtlil
+from stereofg_sim.compiled import CompiledDesign
+
+_SLICE_CYCLES = 2000  # between returns to Python, which is when Ctrl-C works
+_LANES = 28
+_LEAST_DISPARITIES = 64
+_WIDTHS = (1024, 4096, 16384)
+
+
+def open_transport(sample: Request) -> Transport:
+    return SimulatedTransport(fitting_config(sample))
+
+
+def fitting_config(sample: Request) -> DeviceConfig:
+    """A device for requests like `sample`, with its limits rounded up so that few builds serve all."""
+    stereo = sample.stereo
+    if stereo:
+        disparities = max(_LEAST_DISPARITIES, 1 << (stereo.disparities - 1).bit_length())
+        stereo = replace(build_time_part(stereo), disparities=disparities)
+    return DeviceConfig(
+        stereo=stereo,
+        similarity=build_time_part(sample.similarity) if sample.similarity else None,
+        max_width=next(width for width in _WIDTHS if width >= sample.left.shape[1]),
+        lanes=_LANES,
+    )
+
+
+class SimulatedTransport(Transport):
+    """Simulated time passes only in `read`, and its deadline is counted in clocks, whatever the machine's speed."""
+
+    name = "sim"
+    patience = math.inf
+
+    def __init__(self, config: DeviceConfig) -> None:
+        self.design = CompiledDesign(_device_rtlil(config))
+        self._unsent = bytearray()
+        self._word_bytes = config.word_bits // 8
+        # The longest silence of a sound device is the cores' latency, of some twenty lines.
+        self._quiet_cycles = 10_000 + 40 * config.max_width
+
+    def write(self, data: bytes) -> None:
+        self._unsent += data
+
+    def read(self) -> bytes:
+        deadline = self.design.cycles + self._quiet_cycles
+        while self.design.cycles < deadline:
+            taken, output = self.design.run(bytes(self._unsent[: _SLICE_CYCLES * self._word_bytes]), _SLICE_CYCLES)
+            del self._unsent[:taken]
+            if output:
+                return output
+            if taken:
+                deadline = self.design.cycles + self._quiet_cycles
+        return b""
+
+    def restart(self) -> None:
+        self._unsent.clear()
+
+    def close(self) -> None:
+        self._unsent.clear()
+
+
+def _device_rtlil(config: DeviceConfig) -> str:
+    """Elaborating takes seconds, so its result is kept too, under all the source that goes into it."""
+    folders = [Path(package.__path__[0]) for package in (stereofg_hdl, stereofg.parameters, stereofg.backends.device)]
+    sources = [path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))]
+
+    def elaborate(folder: Path) -> None:
+        (folder / "design.il").write_text(to_rtlil(Device(config)))
+
+    key = f"{version('amaranth')} {config} {config.capabilities} {sources}"
+    return (cached_build("rtlil", key, elaborate) / "design.il").read_text()
