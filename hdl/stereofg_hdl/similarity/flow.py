@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from amaranth.hdl import Module, Mux, Shape, ShapeLike, Signal, Value, ValueLike
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import ceil_log2
 
+from stereofg_hdl.memories import Ram
 from stereofg_hdl.pipeline import register
 
-_LUT_RAM_DEPTH = 16
+# A ring that outgrows one distributed RAM is made as deep as a block RAM, so that synthesis spends no LUTs on it.
+_LUT_RAM_BITS, _BLOCK_RAM_BITS = 4, 9
 
 
 def flow(shape: ShapeLike) -> wiring.Signature:
@@ -41,15 +42,6 @@ def look_up(m: Module, table: Sequence[int], index: ValueLike, name: str) -> Sig
     return port.data
 
 
-def ring_memory(shape: ShapeLike, depth: int) -> memory.Memory:
-    """A memory whose reads never meet a write at one address, so that synthesis adds no logic for that case.
-
-    Yosys honours this only where it finds the read register by itself: follow a `comb` read port with one.
-    """
-    style = "block" if depth > _LUT_RAM_DEPTH else "distributed"
-    return memory.Memory(shape=shape, depth=depth, init=[], attrs={"no_rw_check": 1, "ram_style": style})
-
-
 class Delay(wiring.Component):
     """A shift register of `items` stages (3 or more), kept in a memory.
 
@@ -65,12 +57,14 @@ class Delay(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         stored = self.items - 2
-        m.submodules.ring = ring = ring_memory(self._bits, 2 ** ceil_log2(stored + 1))
-        read, write = ring.read_port(domain="comb"), ring.write_port()
-        head, tail = Signal.like(write.addr, init=stored), Signal.like(read.addr)
-        m.d.comb += [write.addr.eq(head), write.data.eq(self.i.payload), write.en.eq(self.i.valid), read.addr.eq(tail)]
+        needed = stored.bit_length()
+        address_bits = needed if needed <= _LUT_RAM_BITS else max(needed, _BLOCK_RAM_BITS)
+        m.submodules.ring = ring = Ram(self._bits, address_bits=address_bits)
+        head = Signal(address_bits, init=stored)
+        m.d.comb += [ring.write_address.eq(head), ring.write_data.eq(self.i.payload)]
+        m.d.comb += [ring.write_enable.eq(self.i.valid), ring.read_enable.eq(self.i.valid)]
         with m.If(self.i.valid):
-            m.d.sync += [head.eq(head + 1), tail.eq(tail + 1)]
-            oldest = register(m, register(m, read.data, "fetched"), "oldest")
+            m.d.sync += [head.eq(head + 1), ring.read_address.eq(ring.read_address + 1)]
+            oldest = register(m, ring.read_data, "oldest")
         m.d.comb += self.o.eq(oldest)
         return m

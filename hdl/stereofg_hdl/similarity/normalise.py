@@ -13,7 +13,7 @@ from stereofg.parameters.similarity import (
     SCALE_SHIFT,
     SSD_BITS,
 )
-from stereofg_hdl.pipeline import delay, delay_flag, register
+from stereofg_hdl.pipeline import delay, delay_flag, less, register
 from stereofg_hdl.similarity.flow import burst, count_items, flow, look_up
 from stereofg_hdl.similarity.schedule import NEIGHBOUR_STEPS, QUADRANTS
 
@@ -21,7 +21,7 @@ _MULTIPLIER_BITS = 17  # unsigned, on every family's 18-bit multipliers
 
 
 def _larger(a: Value, b: Value) -> Value:
-    return Mux(a > b, a, b)
+    return Mux(less(a, b), b, a)
 
 
 class Noise(wiring.Component):

@@ -3,19 +3,23 @@
 from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, fifo, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from stereofg.parameters.similarity import BINS, SECTORS, SimilarityParameters
+from stereofg_hdl.memories import Fifo
 from stereofg_hdl.pipeline import delay_flag, register
 from stereofg_hdl.similarity.feed import MARKS
 from stereofg_hdl.similarity.flow import burst, count_items, flow
 from stereofg_hdl.similarity.schedule import QUADRANT_SECTORS, QUADRANTS
-from stereofg_hdl.streams import SkidBuffer, image_stream
+from stereofg_hdl.streams import image_stream
 
 BEAT_BINS = QUADRANTS
 BEAT_BITS = 8 * BEAT_BINS
 BEATS = BINS // BEAT_BINS  # of a descriptor
-QUEUED_DESCRIPTORS = 512 // BEATS  # one block RAM
+QUEUE_BEATS = 512  # one block RAM
+BOOKING = data.StructLayout({"keep": 1, "marks": MARKS})
 
+_OPEN_BOOKINGS = 8  # more than the pipeline holds, and their beats fit in half of the queue
 _COARSE_MASK = int.from_bytes([SimilarityParameters(bits=4).bin_mask] * BEAT_BINS)
 
 
@@ -48,7 +52,7 @@ class DescriptorQueue(wiring.Component):
 
     Ports
         bookings: stream with an item for each descriptor to come, which says whether to `keep` it, and its `marks`.
-            It waits while QUEUED_DESCRIPTORS kept ones have not left, or 8 of any kind have not come.
+            It waits while the queue is half full, or 8 descriptors are still to come.
         i: flow of 20 beats for each booking.
         o: image stream of the kept beats, with their bins cut to 4 bits if `coarse`. It comes from registers.
 
@@ -56,34 +60,21 @@ class DescriptorQueue(wiring.Component):
     """
 
     def __init__(self) -> None:
-        super().__init__(
-            {
-                "bookings": In(stream.Signature(data.StructLayout({"keep": 1, "marks": MARKS}))),
-                "i": In(flow(BEAT_BITS)),
-                "o": Out(image_stream(BEAT_BITS)),
-            }
-        )
+        inputs = {"bookings": In(stream.Signature(BOOKING)), "i": In(flow(BEAT_BITS))}
+        super().__init__({**inputs, "o": Out(image_stream(BEAT_BITS))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.coming = coming = fifo.SyncFIFO(width=1, depth=8)
-        m.submodules.kept = kept = fifo.SyncFIFO(width=MARKS.size, depth=QUEUED_DESCRIPTORS)
-        m.submodules.beats = beats = fifo.SyncFIFOBuffered(width=BEAT_BITS, depth=QUEUED_DESCRIPTORS * BEATS)
-        m.submodules.outlet = outlet = SkidBuffer(self.o.payload.shape())
+        m.submodules.coming = coming = fifo.SyncFIFO(width=BOOKING.size, depth=_OPEN_BOOKINGS)
+        m.submodules.beats = beats = Fifo(self.o.payload.shape(), address_bits=exact_log2(QUEUE_BEATS))
+        m.d.comb += self.bookings.ready.eq(coming.w_rdy & (beats.level[-2:] == 0))
+        m.d.comb += [coming.w_data.eq(self.bookings.payload), coming.w_en.eq(self.bookings.valid & self.bookings.ready)]
 
-        booking, booked = self.bookings.payload, self.bookings.valid & self.bookings.ready
-        m.d.comb += self.bookings.ready.eq(coming.w_rdy & kept.w_rdy)
-        m.d.comb += [coming.w_data.eq(booking.keep), coming.w_en.eq(booked)]
-        m.d.comb += [kept.w_data.eq(booking.marks), kept.w_en.eq(booked & booking.keep)]
-
-        _, arrived = count_items(m, self.i.valid, BEATS, "arriving")
-        m.d.comb += [coming.r_en.eq(arrived), beats.w_data.eq(register(m, self.i.payload, "beat"))]
-        m.d.sync += beats.w_en.eq(self.i.valid & coming.r_data)
-
-        _, leaves = count_items(m, beats.r_rdy & outlet.i.ready, BEATS, "leaving")
-        marks, item = MARKS(kept.r_data), outlet.i.payload
-        m.d.comb += [outlet.i.valid.eq(beats.r_rdy), beats.r_en.eq(outlet.i.ready), kept.r_en.eq(leaves)]
-        m.d.comb += item.data.eq(Mux(marks.coarse, beats.r_data & _COARSE_MASK, beats.r_data))
-        m.d.comb += [item.eol.eq(leaves & marks.eol), item.eof.eq(leaves & marks.eof)]
-        wiring.connect(m, outlet.o, wiring.flipped(self.o))
+        _, last = count_items(m, self.i.valid, BEATS, "beat")
+        booking = BOOKING(coming.r_data)
+        bins = Mux(booking.marks.coarse, self.i.payload & _COARSE_MASK, self.i.payload)
+        item = register(m, Cat(bins, last & booking.marks.eol, last & booking.marks.eof), "item")
+        m.d.comb += [coming.r_en.eq(last), beats.i.payload.eq(item)]
+        m.d.sync += beats.i.valid.eq(self.i.valid & booking.keep)
+        wiring.connect(m, beats.o, wiring.flipped(self.o))
         return m

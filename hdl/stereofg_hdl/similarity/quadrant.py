@@ -6,13 +6,14 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from stereofg.parameters.similarity import PATCH, SSD_BITS
-from stereofg_hdl.pipeline import delay, delay_flag, register
-from stereofg_hdl.similarity.flow import Delay, burst, count_items, flow, look_up, ring_memory
+from stereofg_hdl.memories import Ram
+from stereofg_hdl.pipeline import delay, delay_flag, less, register
+from stereofg_hdl.similarity.flow import Delay, burst, count_items, flow, look_up
 from stereofg_hdl.similarity.schedule import NEIGHBOUR_STEPS, QUADRANT_BINS, SPAN, Schedule
 from stereofg_hdl.similarity.words import WORD, WORD_SSD_BITS, WordSsd, comparison
 
 # The quadrant's square, and the next column, which comes in during the pass.
-_CACHE_WORDS = 2 ** ceil_log2(SPAN * (SPAN + 1))
+_CACHE_ADDRESS_BITS = ceil_log2(SPAN * (SPAN + 1))
 
 
 class WordCache(wiring.Component):
@@ -36,7 +37,7 @@ class WordCache(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        head = Signal(range(_CACHE_WORDS))
+        head = Signal(_CACHE_ADDRESS_BITS)
         m.d.sync += head.eq(head + self.i.valid)
         running, step = burst(m, self.start, self.schedule.period, "step")
         with m.If(self.start):
@@ -44,13 +45,13 @@ class WordCache(wiring.Component):
         origin = register(m, origin, "origin_1")
 
         for lane, steps in enumerate(self.schedule.lanes):
-            m.submodules[f"cache_{lane}"] = cache = ring_memory(WORD.size, _CACHE_WORDS)
-            read, write = cache.read_port(domain="comb"), cache.write_port()
-            m.d.comb += [write.addr.eq(head), write.data.eq(self.i.payload), write.en.eq(self.i.valid)]
+            m.submodules[f"cache_{lane}"] = cache = Ram(WORD.size, address_bits=len(head))
+            m.d.comb += [cache.write_address.eq(head), cache.write_data.eq(self.i.payload)]
+            m.d.comb += cache.write_enable.eq(self.i.valid)
             age = look_up(m, [self.schedule.age(each.offset) for each in steps], step, f"ages_{lane}")
             address = origin - register(m, age, f"age_{lane}")
-            m.d.comb += read.addr.eq(register(m, address, f"address_{lane}", bits=len(head)))
-            m.d.comb += self.o.payload.words[lane].eq(delay(m, read.data, 2, f"word_{lane}"))
+            m.d.comb += cache.read_address.eq(register(m, address, f"address_{lane}", bits=len(head)))
+            m.d.comb += self.o.payload.words[lane].eq(register(m, cache.read_data, f"word_{lane}"))
 
         with m.If(delay(m, self.start, 4, "start")):
             reference = register(m, self.reference, "held")
@@ -130,7 +131,7 @@ class BinMinima(wiring.Component):
             slot = register(m, look_up(m, [each.slot for each in steps], step, f"slots_{lane}"), f"slot_{lane}")
             ssd, least = self.i.payload[lane], Signal(SSD_BITS, name=f"least_{lane}", reset_less=True)
             with m.If(self.i.valid):
-                m.d.sync += least.eq(Mux(first | (ssd < least), ssd, least))
+                m.d.sync += least.eq(Mux(first | less(ssd, least), ssd, least))
 
             m.submodules[f"bins_{lane}"] = bins = memory.Memory(shape=SSD_BITS, depth=2 << len(slot), init=[])
             read, write = bins.read_port(domain="comb"), bins.write_port()

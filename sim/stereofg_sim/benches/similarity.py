@@ -11,7 +11,7 @@ from cocotb.triggers import ClockCycles
 from stereofg.backends.golden.similarity import describe
 from stereofg.parameters import SimilarityParameters
 from stereofg_hdl.similarity import SimilarityCore
-from stereofg_hdl.similarity.output import BEAT_BITS, QUEUED_DESCRIPTORS
+from stereofg_hdl.similarity.output import BEAT_BITS, BEATS, QUEUE_BEATS
 from stereofg_sim.runner import Bench, design
 from stereofg_sim.streams import TRAFFIC, Sink, Source, check_items, image_items, reset, start
 
@@ -94,7 +94,7 @@ async def flat_and_saturated_frames(dut: Any) -> None:
 async def a_stopped_sink_stops_the_source_and_loses_nothing(dut: Any) -> None:
     harness = _Harness(dut, stall=1.0)
     await start(dut)
-    frames = textured_frame(1, QUEUED_DESCRIPTORS + 12), textured_frame(1, 2, bits=4)
+    frames = textured_frame(1, QUEUE_BEATS // BEATS + 12), textured_frame(1, 2, bits=4)
     harness.send(*frames)
     await ClockCycles(dut.clk, design().frame_clocks(1, frames[0][0].size, 1) + 10 * design().period)
     assert harness.source.queue
