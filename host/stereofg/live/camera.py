@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import time
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from stereofg.live.feed import Capture, SourceLost
 log = logging.getLogger(__name__)
 
 _THERMAL_FORMAT = "Y16 "
+_DRIVER = cv2.CAP_V4L2 if sys.platform == "linux" else cv2.CAP_ANY  # FFmpeg would open a path and ignore the mode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +52,7 @@ class CameraSource:
         self._granted: str | None = None
 
     def captures(self) -> Generator[Capture, None, None]:
-        device = cv2.VideoCapture(self._device)
+        device = cv2.VideoCapture(self._device, _DRIVER)
         try:
             if not device.isOpened():
                 raise SourceLost(self._why_closed())
@@ -97,7 +99,7 @@ class CameraSource:
         (height, width), fps, pixel_format = first.image.shape[:2], device.get(cv2.CAP_PROP_FPS), _pixel_format(device)
         granted = f"{width}x{height} {pixel_format.strip()} at {fps:g} frames/s"
         asked = self._mode
-        if asked.size not in (None, (width, height)) and asked.size:
+        if asked.size and asked.size != (width, height):
             raise SourceLost(
                 f"it was asked for {asked.size[0]}x{asked.size[1]} and granted {granted}"
                 " (choose a --size and a --pixel-format that `v4l2-ctl --list-formats-ext` lists)"

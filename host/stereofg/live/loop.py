@@ -91,7 +91,7 @@ class LiveLoop:
                 self._arrival = arrival
                 yield arrival.frame
             elif self._events:
-                sinks.write_record({"frame": None, "timestamp": time.time(), "blobs": [], "events": self._events})
+                sinks.write_record({"frame": None, "timestamp": self._clock(), "blobs": [], "events": self._events})
             self._events = []
 
             now = time.monotonic()
@@ -119,6 +119,10 @@ class LiveLoop:
         if result.lighting_event:
             self.panel.note("lighting")
         self.panel.show(segmenter, self._arrival, result, delay)
+
+    def _clock(self) -> float:
+        """The present, in the time of the frames."""
+        return round((self._arrival.frame.timestamp or 0) + time.monotonic() - self._arrival.captured, 6)
 
     def _take_events(self) -> None:
         while self._source.events:

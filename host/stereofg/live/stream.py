@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 from stereofg.live.feed import OPENING_TIMEOUTS, Capture, SourceLost
@@ -45,14 +45,14 @@ class StreamSource:
             with av.open(self._url, options=_OPTIONS, timeout=timeouts, metadata_errors="replace") as container:
                 if not container.streams.video:
                     raise SourceLost("it holds no video")
-                yield from _decoded(container)
+                yield from _decoded(container, self._timeout)
         except av.FFmpegError as error:
             cause = "it does not answer" if isinstance(error, av.ExitError) else error.strerror
             raise SourceLost(f"{cause} (check the address, the password and the network)") from None
         raise SourceLost("the stream ended")
 
 
-def _decoded(container: Any) -> Generator[Capture, None, None]:
+def _decoded(container: Any, patience: float) -> Generator[Capture, None, None]:
     import av
 
     # A night camera's grey frames must stay the kind that its model has, whenever it is reopened.
@@ -60,7 +60,8 @@ def _decoded(container: Any) -> Generator[Capture, None, None]:
     # These come in bursts of many seconds, of which the newest frame alone would be too little.
     in_bursts = container.duration is not None or container.format.name in ("hls", "dash")
     start = None
-    for packet in container.demux(video=0):
+    packets = container.demux(video=0)
+    for packet in packets if in_bursts else _keeping_up(packets, patience):
         try:
             frames = packet.decode()
         except av.InvalidDataError:
@@ -74,3 +75,18 @@ def _decoded(container: Any) -> Generator[Capture, None, None]:
             if not frame.is_corrupt:
                 arrived = time.monotonic()
                 yield Capture(convert(frame), arrived)
+
+
+def _keeping_up(packets: Iterator[Any], patience: float) -> Iterator[Any]:
+    """A reader that never waits for a packet is falling behind, and only a new connection drops the backlog."""
+    since = asked = time.monotonic()
+    waited = 0.0
+    for packet in packets:
+        now = time.monotonic()
+        waited += now - asked
+        if now - since > patience:
+            if waited < 0.02 * (now - since):
+                raise SourceLost("it comes faster than it can be decoded (lower its size or its rate)")
+            since, waited = now, 0.0
+        yield packet
+        asked = time.monotonic()

@@ -15,7 +15,7 @@ from stereofg import Frame, InputError
 from stereofg.live import CameraMode, Playback, is_live, open_live
 from stereofg.live.feed import Capture, SourceLost
 from stereofg.live.inputs import LiveInput
-from stereofg.live.stream import public_name
+from stereofg.live.stream import StreamSource, public_name
 from stereofg.media import VideoWriter
 
 
@@ -170,7 +170,7 @@ def test_a_file_keeps_its_pace_and_loses_nothing_to_a_slow_reader():
 class Webcam:
     """Stands in for `cv2.VideoCapture`. Like many stereo cameras, it has its wide mode only in MJPG."""
 
-    def __init__(self, device):
+    def __init__(self, device, driver):
         self.present = device in (0, 1)
         self.format, self.width = b"YUYV", 32
         self.raw = False
@@ -250,6 +250,12 @@ def test_a_stream_that_stops_is_reopened_and_its_password_is_not_logged(network_
         frame = next(frame for frame in source if "source_restored" in source.events)
     assert frame.right.shape == (72, 96, 3)
     assert "http://127.0.0.1" in caplog.text and "hunter2" not in caplog.text + source.name
+
+
+def test_a_stream_that_outruns_its_decoder_is_dropped_before_the_delay_grows(network_camera):
+    with pytest.raises(SourceLost, match="faster than it can be decoded"):
+        for _ in islice(StreamSource(network_camera(), 2).captures(), 100):
+            time.sleep(0.2)
 
 
 def test_a_wrong_password_is_reported_and_not_shown(network_camera):
