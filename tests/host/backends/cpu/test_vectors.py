@@ -105,8 +105,11 @@ def test_buffers_start_on_a_cache_line():
 
 
 def test_a_kernel_is_compiled_again_when_a_module_that_it_imports_changes(tmp_path):
-    (tmp_path / "stereofg_inner.py").write_text("FACTOR = 2\n")
-    (tmp_path / "stereofg_middle.py").write_text("from stereofg_inner import FACTOR\n")
+    (tmp_path / "stereofg_outer").mkdir()
+    (tmp_path / "stereofg_outer/__init__.py").touch()
+    inner = tmp_path / "stereofg_outer/inner.py"
+    inner.write_text("FACTOR = 2\n")
+    (tmp_path / "stereofg_middle.py").write_text("from stereofg_outer import (\n  inner,\n)\nFACTOR = inner.FACTOR\n")
     (tmp_path / "scaling.py").write_text(
         "from stereofg.backends.cpu.compiling import kernel\n"
         "from stereofg_middle import FACTOR\n"
@@ -119,7 +122,7 @@ def test_a_kernel_is_compiled_again_when_a_module_that_it_imports_changes(tmp_pa
         return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True).split()
 
     assert [result_and_cache_hits(), result_and_cache_hits()] == [["10", "0"], ["10", "1"]]
-    (tmp_path / "stereofg_inner.py").write_text("FACTOR = 3\n")
+    inner.write_text("FACTOR = 3\n")
     assert result_and_cache_hits() == ["15", "0"]
 
 
