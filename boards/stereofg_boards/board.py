@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from amaranth.build import Platform
 from amaranth.hdl import ClockDomain, Elaboratable, Module, Signal, Value
-from amaranth.lib import wiring
+from amaranth.lib import io, wiring
 from amaranth.lib.cdc import FFSynchronizer, ResetSynchronizer
 
 from stereofg.backends.device.protocol import USB_ID
@@ -28,7 +28,7 @@ class Board:
     link: Literal["usb", "serial"]
     mhz: float  # of the device
     lanes: int  # of the correlator; 0 leaves it out
-    leds: Callable[[Platform], Sequence[Value]]  # running, link up, busy
+    leds: Callable[[Platform], Sequence[io.PortLike]]  # running, link up, busy
     programmer: str  # openFPGALoader's name for the board
     disparities: int = 64  # 0 leaves the stereo core out
     aggregation: str = "box"
@@ -54,6 +54,12 @@ class Board:
         return build_bitstream(self.platform(), Top(self), seed=self.seed, add_preferences=preferences)
 
 
+def _buffer(m: Module, direction: str, port: io.PortLike) -> io.Buffer:
+    buffer = io.Buffer(direction, port)
+    m.submodules += buffer
+    return buffer
+
+
 class Top(Elaboratable):
     def __init__(self, board: Board) -> None:
         self._board = board
@@ -63,7 +69,7 @@ class Top(Elaboratable):
         board = self._board
         m.domains.sync = ClockDomain()
         m.submodules.pll = pll = Pll(platform.default_clk_frequency / 1e6, board.mhz)
-        m.d.comb += pll.clock.eq(platform.request(platform.default_clk).i)
+        m.d.comb += pll.clock.eq(_buffer(m, "i", platform.request(platform.default_clk, dir="-")).i)
         m.submodules.device = device = Device(board.config)
         link, link_up = self._usb(m, platform) if board.link == "usb" else self._serial(m, platform)
         m.submodules.link = link
@@ -73,18 +79,18 @@ class Top(Elaboratable):
         ticks = Signal(range(int(board.mhz * 1e6)))
         m.d.sync += ticks.eq(ticks + 1)
         for led, state in zip(board.leds(platform), (ticks[-1], link_up, device.busy), strict=True):
-            m.d.sync += led.eq(state)
+            m.d.sync += _buffer(m, "o", led).o.eq(state)
         return m
 
     def _serial(self, m: Module, platform: Platform) -> tuple[Any, Value]:
-        pins, link = platform.request("uart"), SerialLink(self._board.mhz * 1e6)
+        pins, link = platform.request("uart", dir="-"), SerialLink(self._board.mhz * 1e6)
         heard = Signal()
-        m.d.comb += [link.rx.eq(pins.rx.i), pins.tx.o.eq(link.tx)]
+        m.d.comb += [link.rx.eq(_buffer(m, "i", pins.rx).i), _buffer(m, "o", pins.tx).o.eq(link.tx)]
         m.d.sync += heard.eq(heard | link.o.valid)
         return link, heard
 
     def _usb(self, m: Module, platform: Platform) -> tuple[Any, Value]:
-        pins, link = platform.request("ulpi"), UsbLink(self._board.usb_id)
+        pins, link = platform.request("ulpi", dir="-"), UsbLink(self._board.usb_id)
         # The PHY makes its domain's clock and stops it in reset, so that reset is timed by the other clock.
         timer = Signal(int(self._board.mhz * 1e6 * _PHY_RESET_SECONDS).bit_length() + 1)
         with m.If(~timer[-1]):
@@ -92,16 +98,16 @@ class Top(Elaboratable):
         m.domains.usb = usb = ClockDomain()
         usb.clk.attrs["keep"] = 1  # so that reports call it by this name
         m.submodules.usb_reset = ResetSynchronizer(~timer[-1], domain="usb")
-        high_speed = Signal()
+        high_speed, data = Signal(), _buffer(m, "io", pins.data)
         m.submodules.high_speed = FFSynchronizer(link.high_speed, high_speed)
         m.d.comb += [
-            usb.clk.eq(pins.clk.i),
-            pins.rst.o.eq(~timer[-1]),
-            link.ulpi.dir.eq(pins.dir.i),
-            link.ulpi.nxt.eq(pins.nxt.i),
-            link.ulpi.data_i.eq(pins.data.i),
-            pins.data.o.eq(link.ulpi.data_o),
-            pins.data.oe.eq(link.ulpi.data_oe),
-            pins.stp.o.eq(link.ulpi.stp),
+            usb.clk.eq(_buffer(m, "i", pins.clk).i),
+            _buffer(m, "o", pins.rst).o.eq(~timer[-1]),
+            link.ulpi.dir.eq(_buffer(m, "i", pins.dir).i),
+            link.ulpi.nxt.eq(_buffer(m, "i", pins.nxt).i),
+            _buffer(m, "o", pins.stp).o.eq(link.ulpi.stp),
+            link.ulpi.data_i.eq(data.i),
+            data.o.eq(link.ulpi.data_o),
+            data.oe.eq(link.ulpi.data_oe),
         ]
         return link, high_speed

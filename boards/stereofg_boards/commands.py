@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -46,8 +47,11 @@ def _refuse(changes: dict[str, Any], reason: str) -> None:
 
 
 def _changed_board(name: str, changes: dict[str, Any]) -> "Board":
+    from amaranth.hdl import UnusedElaboratable
+
     from stereofg.backends.device.usb_link import parse_id
 
+    warnings.simplefilter("ignore", UnusedElaboratable)  # a refused option leaves a design half made
     board = load_board(name)
     if board.link == "usb":
         changes = changes | {"usb_id": parse_id(changes["usb_id"])}

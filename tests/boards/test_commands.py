@@ -1,3 +1,5 @@
+# amaranth: UnusedElaboratable=no
+import gc
 import json
 import sys
 from dataclasses import replace
@@ -80,6 +82,7 @@ def test_a_missing_loader_is_found_before_the_long_build(built, monkeypatch, tmp
 )
 def test_bad_builds_are_refused(arguments, cause):
     result = run("build", *arguments)
+    gc.collect()  # while the warnings about its half-made design are off
     assert (result.exit_code > 0, cause in result.output) == (True, True), result.output
 
 

@@ -9,6 +9,6 @@ BOARD = Board(
     link="usb",
     mhz=100,
     lanes=28,
-    leds=lambda platform: [platform.request("rgb_led", number).g.o for number in range(3)],
+    leds=lambda platform: [platform.request("rgb_led", number, dir="-").g for number in range(3)],
     programmer="ecpix5",
 )

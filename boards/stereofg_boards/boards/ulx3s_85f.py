@@ -9,6 +9,6 @@ BOARD = Board(
     link="serial",
     mhz=50,
     lanes=4,
-    leds=lambda platform: [platform.request("led", number).o for number in range(3)],
+    leds=lambda platform: [platform.request("led", number, dir="-") for number in range(3)],
     programmer="ulx3s",
 )

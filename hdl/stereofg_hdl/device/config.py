@@ -17,7 +17,7 @@ class DeviceConfig:
     stereo: StereoParameters | None = None
     similarity: SimilarityParameters | None = None
     max_width: int = 640
-    lanes: int = 1  # of the correlator
+    lanes: int = 4  # of the correlator
     word_bits: int = 32
 
     def __post_init__(self) -> None:
