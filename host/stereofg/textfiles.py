@@ -4,6 +4,7 @@ import configparser
 import json
 import re
 import textwrap
+import unicodedata
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -30,11 +31,16 @@ def read_text(path: Path, kind: str) -> str:
 
 def read_values(path: Path, kind: str) -> dict[str, Any]:
     """The named values of an XML, JSON, INI, `name = value` or YAML file. But for JSON's, numbers are left as text."""
-    text = read_text(path, kind)
+    text = unicodedata.normalize("NFKC", read_text(path, kind))  # text pasted from a web page has no-break spaces
+    if not text.strip():
+        raise InputError(f"the {kind} file {path} is empty")
     try:
         values = _parse([line.rstrip().expandtabs(4) for line in text.splitlines()])
     except _SYNTAX_ERRORS as error:
-        raise InputError(f"the {kind} file {path} cannot be parsed: {' '.join(str(error).split())[:200]}") from error
+        cause = " ".join(str(error).split())[:200]
+        if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+            cause = f"line {error.problem_mark.line + 1} is not YAML ({error.problem}); check its indentation"
+        raise InputError(f"the {kind} file {path} cannot be parsed: {cause}") from error
     if not isinstance(values, dict):
         raise InputError(f"{path} is not a {kind} file: it holds no named values")
     return values

@@ -107,7 +107,7 @@ class Output(ABC):
     def close(self, *, failed: bool = False) -> None:
         try:
             self.flush()
-            if self.count:
+            if self.count and self._draft.exists():
                 place = self._place(failed)
                 if failed:
                     log.warning("Kept the work done so far in %s", place)

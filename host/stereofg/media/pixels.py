@@ -49,7 +49,7 @@ class FrameConverter:
         return with_channels(self._as(frame, "bgr48le" if deep else "bgr24"), self._colour)
 
     def _as(self, frame: Any, layout: str) -> Image:
-        return self._reformatter.reformat(frame, format=layout).to_ndarray().copy()
+        return self._reformatter.reformat(frame, format=layout, threads=1).to_ndarray().copy()
 
 
 def _plane(plane: Any) -> Image:

@@ -1,5 +1,6 @@
 """A recording: one camera, a stereo pair or a camera with depth, from videos or from images."""
 
+import logging
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
@@ -14,6 +15,8 @@ from stereofg.media.source import Source
 from stereofg.media.stills import IMAGE_SUFFIXES, PathLike
 from stereofg.media.video import VideoFile
 from stereofg.parameters.limits import check_number
+
+log = logging.getLogger(__name__)
 
 Frames = Generator[Frame, None, None]
 
@@ -71,8 +74,8 @@ class Recording:
 
     @cached_property
     def colour(self) -> bool:
-        with suppress(InputError), closing(self._read(self.spread(_COLOUR_PROBES), None)) as frames:
-            return any(frame.image.ndim == 3 for frame in frames)
+        with suppress(InputError), closing(self._sources[0].read(self.spread(_COLOUR_PROBES), None)) as images:
+            return any(image.ndim == 3 for image in images)
         return True  # what follows the damage is unknown; it is reported in its turn
 
     def __len__(self) -> int:
@@ -85,7 +88,16 @@ class Recording:
 
     def read(self, indices: Sequence[int]) -> Frames:
         """The frames at these rising indices."""
-        return self._read(indices, self.colour)
+        with ExitStack() as stack:
+            readers = [
+                stack.enter_context(closing(source.read(indices, None if place and self._depth else self.colour)))
+                for place, source in enumerate(self._sources)
+            ]
+            first = None
+            for index, *images in zip(indices, *readers, strict=True):
+                first = images[0] if first is None else first
+                self._check_sizes(index, images, first)
+                yield self._frame(images, index / self.fps if self._times is None else self._times[index])
 
     def label(self, index: int) -> str:
         """What the user calls a frame."""
@@ -116,18 +128,6 @@ class Recording:
     def spread(self, count: int) -> Sequence[int]:
         """At most `count` indices, from across the recording."""
         return self._sources[0].spread(self.indices, count)
-
-    def _read(self, indices: Sequence[int], colour: bool | None) -> Frames:
-        with ExitStack() as stack:
-            readers = [
-                stack.enter_context(closing(source.read(indices, None if place and self._depth else colour)))
-                for place, source in enumerate(self._sources)
-            ]
-            first = None
-            for index, *images in zip(indices, *readers, strict=True):
-                first = images[0] if first is None else first
-                self._check_sizes(index, images, first)
-                yield self._frame(images, index / self.fps if self._times is None else self._times[index])
 
     def _check_sizes(self, index: int, images: list[Image], first: Image) -> None:
         left, other = images[0], images[-1]
@@ -183,6 +183,10 @@ def _check_pairing(left: Source, other: Source, by_order: bool) -> None:
             f"the inputs differ in length: {left.name} has {left.count} frames and {other.name} has {other.count};"
             " cut them to the same moments"
         )
+    if left.times and other.times:
+        apart = np.abs(np.subtract(left.times[: other.count], other.times[: left.count]))
+        if (late := apart > 0.9 / _usual_rate(left.times)).any():
+            log.warning("The videos are paired in order, but from frame %d their times differ", late.argmax())
 
 
 def _usual_rate(times: Sequence[float] | None) -> float:

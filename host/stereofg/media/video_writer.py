@@ -1,6 +1,7 @@
 """Writing video at any frame size, with each frame's own time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any
 
@@ -25,6 +26,7 @@ _PLAYABLE_SO_FAR = {
     "movflags": "empty_moov+default_base_moof+skip_trailer",
     "frag_duration": "2000000",
 }
+_LONGEST_PAUSE = 10  # seconds
 _TICK = Fraction(1, 30000)  # seconds
 
 
@@ -51,6 +53,8 @@ class VideoWriter(Output):
         """`write` a frame that the encoder's thread makes."""
         time = float(self.count / self._rate) if timestamp is None else timestamp
         self._start = time if self._start is None else self._start
+        if self._in_place:  # a camera that was away for a day leaves a short pause
+            self._start = max(self._start, time - _LONGEST_PAUSE - float(self._stamp * self._tick))
         self._stamp = max(self._stamp + 1, round((time - self._start) / self._tick))
         self._writer.submit(self._encode, picture, self._stamp)
         self.count += 1
@@ -61,14 +65,14 @@ class VideoWriter(Output):
         finally:
             container, self._container = self._container, None
             if container is not None:
-                with container:
+                with self._reporting(), container:
                     container.mux(container.streams.video[0].encode())
 
     def _encode(self, picture: Callable[[], Image], stamp: int) -> None:
         import av
 
         image = picture()
-        try:
+        with self._reporting():
             stream = self._stream(image)
             if stream.pix_fmt == "yuv420p":  # OpenCV converts in half of FFmpeg's time
                 planes = cv2.cvtColor(with_channels(image, colour=True), cv2.COLOR_BGR2YUV_I420)
@@ -77,7 +81,15 @@ class VideoWriter(Output):
                 frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), _layouts(image)[0])
             frame.pts, frame.time_base = stamp, self._tick
             self._container.mux(stream.encode(frame))
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        import av
+
+        try:
+            yield
         except av.FFmpegError as error:
+            self._discard()  # without its index, it would not play
             raise InputError(f"cannot write {self.path}: {error.strerror}") from error
 
     def _stream(self, image: Image) -> Any:

@@ -12,7 +12,7 @@ from stereofg.rig.matching import Points, match_corners
 _CHECK_WIDTH = 640
 _LEAST_MATCHES = 24
 _LEAST_CELLS = 5  # of a 4x4 grid: a clock or a lamp in a dark frame says nothing about the rig
-_ENOUGH_FRAMES = 3
+_SWAPPED_FRAMES = 2
 
 # Row errors are in pixels of a picture of this width, so that a verdict does not depend on the working size.
 _NOMINAL_WIDTH = 320
@@ -34,7 +34,7 @@ class Alignment:
 
 
 class RigCheck:
-    """Gathers matches from frames until it has enough, passing over those that are dark or blank."""
+    """Gathers matches from frames, passing over those that are dark or blank."""
 
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = Geometry(
@@ -46,10 +46,6 @@ class RigCheck:
         self._shifts: list[Points] = []
         self._swapped_shifts: list[Points] = []
 
-    @property
-    def done(self) -> bool:
-        return max(len(self._shifts), len(self._swapped_shifts)) >= _ENOUGH_FRAMES
-
     def add(self, frame: Frame) -> None:
         left = check_image(frame.image)
         views = [left, check_right(frame.right, left)]
@@ -60,7 +56,7 @@ class RigCheck:
         left, right = map(to_grey, views)
         self._shifts += self._measure(left, right)
         # A view through the other camera's calibration may show any error at all, so that order is measured too.
-        if self._geometry.rectifies and len(self._swapped_shifts) < _ENOUGH_FRAMES:
+        if self._geometry.rectifies and len(self._swapped_shifts) < _SWAPPED_FRAMES:
             self._swapped_shifts += self._measure(right, left)
 
     def verdict(self) -> Alignment | None:

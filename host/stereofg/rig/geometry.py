@@ -79,6 +79,8 @@ class Geometry:
         """Carry a mask of 0 and 255 onto the left input, with smooth outlines."""
         if self._left_as_given:
             return mask
+        if not mask.any():
+            return np.zeros(self.input_shape, np.uint8)
         if self.scale < 0.75:
             mask = cv2.GaussianBlur(mask, (3, 3), _OUTLINE_BLUR, borderType=cv2.BORDER_REPLICATE)
         return cv2.threshold(self.image_to_input(mask), 127, 255, cv2.THRESH_BINARY)[1]

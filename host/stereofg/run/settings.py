@@ -38,9 +38,7 @@ def _from_file(path: Path) -> list[tuple[str, Any]]:
 
 
 def _typed(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    text = value.strip().strip("\"'").lower()
+    text = str(value).strip().strip("\"'").lower()
     with suppress(ValueError):
         number = float(text)
         return int(number) if number.is_integer() else number

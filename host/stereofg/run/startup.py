@@ -46,10 +46,12 @@ class Startup:
         self._plan: RigPlan | None = None
         method = self.settings.get("method", self._loaded.method if self._loaded else DEFAULT_METHOD)
         names = [*GENERAL, *(field.name for field in fields(model_class(method).Settings))]
-        for name in self.settings:
+        for name, value in self.settings.items():
             check_choice(f"setting of {method}", name, names)
+            if value is None:
+                raise InputError(f"{name} has no value: give one, or leave the setting out")
         check_choice("value of shadows", self.settings.get("shadows", False), (False, True))
-        Segmenter(**self.settings)  # refuses a value that is out of range
+        Segmenter(**self.settings | {"method": method})  # refuses a value that is out of range
         self._rig = replace(rig, **{name: value for name, value in self.settings.items() if hasattr(rig, name)})
         if self._loaded:
             self._check_against(self._loaded)
@@ -65,7 +67,7 @@ class Startup:
                 "vertical_offset": plan.geometry.vertical_offset,
                 "disparities": plan.disparities,
             }
-            segmenter = Segmenter(backend=self._backend, fps=fps, **self.settings | chosen)
+            segmenter = Segmenter(backend=self._backend, fps=fps, **chosen | self.settings)
         elif segmenter.geometry and self._rig.check:
             plan = RigPlan(segmenter.geometry, segmenter.stereo.disparities)
             self._plan = checked(plan, opening, shift=False, widen=False)

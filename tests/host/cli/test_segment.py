@@ -292,3 +292,19 @@ def test_the_simulated_gateware_gives_the_same_masks_on_the_real_clip(data):
         run("segment", *inputs, "--frames", "200:260:10", "--backend", backend, "--masks", backend)
     assert masks("cpu").any()
     assert np.array_equal(masks("sim"), masks("cpu"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no limit on a file's size")
+def test_a_disk_that_fills_leaves_every_earlier_output(folder):
+    outputs = "--masks", "out", "--overlay", "o.mp4"
+    segment(*PAIR, *outputs)
+    before = snapshot(folder)
+    limited = (
+        "import resource, stereofg.cli; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)); stereofg.cli.main()"
+    )
+    command = [sys.executable, "-Bc", limited, "segment", *PAIR, *QUICK, *outputs, "--frames", "5:"]
+    failure = subprocess.run(command, capture_output=True, text=True)
+    assert failure.returncode
+    assert f"cannot write {folder.resolve() / 'o.mp4'}" in failure.stderr.splitlines()[-1]
+    assert before.items() < snapshot(folder).items()
+    assert sorted(path.name for path in folder.iterdir()) == ["left.mkv", "o.mp4", "out", "out.partial", "right.mkv"]

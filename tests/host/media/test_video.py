@@ -1,6 +1,8 @@
 import re
+import struct
 
 import av
+import cv2
 import numpy as np
 import pytest
 
@@ -200,3 +202,32 @@ def test_a_video_written_in_place_plays_before_it_is_closed(tmp_path, numbered, 
         (tmp_path / f"killed{suffix}").write_bytes((tmp_path / f"live{suffix}").read_bytes())
     assert len(Recording(tmp_path / f"killed{suffix}")) >= 20
     assert len(list(Recording(tmp_path / f"live{suffix}"))) == 60
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".avi"])
+def test_a_long_outage_becomes_a_short_pause(tmp_path, numbered, suffix):
+    with VideoWriter(tmp_path / f"live{suffix}", 10, in_place=True) as writer:
+        for time in 0, 0.1, 3e5, 3e5 + 0.1, 3e5 + 0.2:
+            writer.write(numbered(0), time)
+    times = [frame.timestamp for frame in Recording(tmp_path / f"live{suffix}")]
+    assert times[2:] == pytest.approx([10.1, 10.2, 10.3], abs=0.01)
+
+
+def test_videos_whose_times_part_are_reported(encode, numbered, caplog):
+    images = [numbered(index) for index in range(5)]
+    left = encode("left.mkv", images)
+    Recording(left, encode("same.mkv", images, stamps=[0, 42, 79, 121, 160]))
+    assert not caplog.text
+    Recording(left, encode("dropped.mkv", images, stamps=[0, 40, 80, 160, 200]))
+    assert "from frame 3" in caplog.text
+
+
+def test_a_phones_rotation_is_applied_as_players_do(clip):
+    path = clip("b-frames.mp4", 2)
+    upright = next(iter(Recording(path))).image
+    level, clockwise = (struct.pack(">5i", a, b, 0, -b, a) for a, b in ((1 << 16, 0), (0, 1 << 16)))
+    head, _, tail = path.read_bytes().rpartition(level)  # the track's display matrix follows the movie's
+    path.write_bytes(head + clockwise + tail)
+    turned = next(iter(Recording(path))).image
+    assert np.array_equal(turned, np.rot90(upright, -1))
+    np.testing.assert_allclose(turned, cv2.VideoCapture(str(path)).read()[1][..., 1], atol=3)

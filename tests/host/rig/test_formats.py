@@ -104,7 +104,10 @@ def zed():
             values = [*scale * matrix[[0, 1, 0, 1], [0, 1, 2, 2]], *distortion[:4]]
             names = ["fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2"]
             text += f"[{side}_CAM_{mode}]\n" + "".join(f"{a}={b}\n" for a, b in zip(names, values, strict=True))
-    return text + "[STEREO]\nBaseline=120\nTY=-2\nTZ=3\nRX_HD=0.01\nCV_HD=0.025\nRZ_HD=-0.015\n"
+    return (
+        text
+        + "[STEREO]\nBaseline=120\nTY=-2\nTZ=3\nRX_HD=0.01\nCV_HD=0.025\nRZ_HD=-0.015\nRX_FHD=0\nCV_FHD=0\nRZ_FHD=0\n"
+    )
 
 
 def kitti_raw(rectified_size="1200 600"):
@@ -232,6 +235,12 @@ def test_stray_spaces_in_lines_of_names_and_values(load, text):
     assert load("\n".join(lines)) == load(text)
 
 
+def test_quotes_no_break_spaces_and_whole_numbers_with_a_point(load):
+    assert load(re.sub("=(.*)", r'="\1"', zed())) == load(zed())
+    assert load(kalibr().replace(": ", ":\N{NO-BREAK SPACE}")) == load(kalibr())
+    assert load(json.dumps(json.loads(depthai(), parse_int=float))) == load(depthai())
+
+
 def test_a_guessed_unit_and_size_are_said_and_can_be_overruled(load, caplog):
     text = storage(".yml", M1=K1, D1=D1, M2=K2, D2=D2, R=R, T=T * 100)
     assert load(text).for_shape((180, 320)).left.fx == pytest.approx(175)
@@ -266,6 +275,9 @@ REFUSED = {
     "not a rotation": [kalibr(turn=2 * R)],
     "Baseline in STEREO holds '120,5'": [zed().replace("=120", "=120,5")],
     "fx is missing in LEFT_CAM_FHD": [zed().replace("fx=", "f=")],
+    "CV_HD is missing": [zed().replace("CV_HD", "#")],
+    "is empty": [" \n"],
+    "line 3 is not YAML": [kalibr().replace("  distortion_model", "\tdistortion_model")],
     "holds 'nan'": [middlebury().replace("doffs=30", "doffs=nan")],
     "no stereo calibration": ["name: value\n"],
     "cannot be parsed": [depthai()[:500]],

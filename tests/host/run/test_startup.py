@@ -27,7 +27,7 @@ def shot():
         '[fused]\nhold = 0.00001\nuse_shape = "false"\n[rig]\nworking_width = 320\n',
         "---\nhold: 1e-05\nuse_shape: False\nworking_width: 320\n",
         "hold: 1e-05 # seconds\n use_shape: off\nworking_width : 320\n",
-        '\ufeff{"hold": 1e-05, "use_shape": false, "working_width": 320}',
+        '\ufeff{"hold": 1e-05, "use_shape": false, "working_width": 320.0}',
     ],
 )
 def test_settings_read_the_same_however_they_are_saved(tmp_path, text):

@@ -70,7 +70,7 @@ class Fields:
     def _parse(self, name: str, cell: object) -> list[float]:
         text = str(cell) if isinstance(cell, str | int | float) else type(cell).__name__
         try:
-            numbers = [float(word) for word in re.findall(r"[^\s\[\]();]+", re.sub(r",(\s|$)", " ", text))]
+            numbers = [float(word) for word in re.findall(r"""[^\s\[\]();"']+""", re.sub(r",(\s|$)", " ", text))]
         except ValueError:
             numbers = [math.nan]
         if not all(abs(number) < 1e12 for number in numbers):

@@ -9,7 +9,7 @@ from stereofg.rig.camera import Camera, Floats, rotation_matrix
 from stereofg.rig.formats.fields import Fields, Hints
 from stereofg.rig.formats.lenses import lens_camera, unsupported
 
-_DEPTHAI_MODELS = {"0": "perspective", "1": "fisheye", "2": "equirectangular", "3": "radial division"}
+_DEPTHAI_MODELS = {0: "perspective", 1: "fisheye", 2: "equirectangular", 3: "radial division"}
 _ZED_SIZES = {
     "2K": (2208, 1242),
     "FHD1200": (1920, 1200),
@@ -25,7 +25,7 @@ def read_depthai(fields: Fields, hints: Hints) -> Calibration:
     entries = fields["cameraData"]
     if not isinstance(entries, list) or not all(isinstance(entry, list) and len(entry) == 2 for entry in entries):
         raise InputError("cameraData must list pairs of a socket and a camera")
-    sockets = Fields({f"socket {socket}": camera for socket, camera in entries}, "cameraData")
+    sockets = Fields({f"socket {socket}".removesuffix(".0"): camera for socket, camera in entries}, "cameraData")
     pair = hints.cameras or [
         round(fields.section("stereoRectificationData").number(f"{side}CameraSocket")) for side in ("left", "right")
     ]
@@ -57,7 +57,7 @@ def _depthai_chain(sockets: Fields, socket: int) -> tuple[Floats, int]:
 
 
 def _depthai_camera(fields: Fields) -> Camera:
-    kind = fields.word("cameraType", "0")
+    kind = round(fields.number("cameraType", 0))
     model = _DEPTHAI_MODELS.get(kind, f"cameraType {kind}")
     distortion = fields.numbers("distortionCoeff")  # always 14 are stored
     return lens_camera(fields.numbers("intrinsicMatrix", 3, 3), distortion[: 4 if model == "fisheye" else 14], model)
@@ -70,12 +70,11 @@ def read_zed(fields: Fields) -> Calibration:
     for name, size in _ZED_SIZES.items():
         if f"LEFT_CAM_{name}" in fields:
             left, right = (_zed_camera(fields.section(f"{side}_CAM_{name}")) for side in ("LEFT", "RIGHT"))
-            rx, ry, rz, ty, tz = (
-                stereo.number(stereo.find(f"{key}_{name}") or key, 0.0) for key in ("RX", "CV", "RZ", "TY", "TZ")
-            )
+            turn = [stereo.number(f"{axis}_{name}") for axis in ("RX", "CV", "RZ")]
+            ty, tz = (stereo.number(stereo.find(f"{axis}_{name}") or axis, 0.0) for axis in ("TY", "TZ"))
             # The file has the right camera's place, which is the opposite of OpenCV's translation.
             translation = -np.array([abs(stereo.number("Baseline")), ty, tz]) * METRES_IN["mm"]
-            modes.append(Mode.of_pair(left, right, rotation_matrix([rx, ry, rz]), translation, size))
+            modes.append(Mode.of_pair(left, right, rotation_matrix(turn), translation, size))
     if not modes:
         raise InputError(f"there is no [LEFT_CAM_...] section for any of {', '.join(_ZED_SIZES)}")
     return Calibration(tuple(modes))
