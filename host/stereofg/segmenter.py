@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from itertools import chain
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ import numpy as np
 from stereofg import storage
 from stereofg.backends.interface import Request
 from stereofg.backends.queue import RequestQueue, Ticket
+from stereofg.clock import Clock
 from stereofg.errors import InputError
 from stereofg.extraction import smoothed_disparity
 from stereofg.images import Frame, Image, Levels, size_text, to_grey
@@ -34,6 +35,7 @@ class _Job:
     grey: Bytes
     depth: Range | None
     timestamp: float | None
+    number: int  # of frames learned before it
     ticket: Ticket
 
 
@@ -80,24 +82,31 @@ class Segmenter:
         self.shadows = bool(shadows)
         self.frozen = False
         self.geometry: Geometry | None = None
-        self._rig: dict[str, Any] = {
-            "calibration": load_calibration(calibration) if isinstance(calibration, str | os.PathLike) else calibration,
-            "working_width": working_width
-            if working_width is None
-            else check_integer("working_width", working_width, 1, MAX_SIDE),
-            "vertical_offset": check_number("vertical_offset", vertical_offset, -MAX_SIDE, MAX_SIDE),
-        }
+        self.calibration = load_calibration(calibration) if isinstance(calibration, str | os.PathLike) else calibration
+        self.working_width = (
+            None if working_width is None else check_integer("working_width", working_width, 1, MAX_SIDE)
+        )
         self._queue = RequestQueue(backend)
         self._camera: Camera | None = None
         self._model: BackgroundModel | None = None
-        self._index = 0
-        self._time: float | None = None
+        self._clock = Clock()
+        self._learned = 0
         self.ignore = ignore
+        self.vertical_offset = vertical_offset
 
     @property
     def backend(self) -> str:
         """The back end in use, or the one asked for until a frame has opened it."""
         return self._queue.name
+
+    @property
+    def vertical_offset(self) -> float:
+        return self._vertical_offset
+
+    @vertical_offset.setter
+    def vertical_offset(self, pixels: float) -> None:
+        self._vertical_offset = check_number("vertical_offset", pixels, -MAX_SIDE, MAX_SIDE)
+        self.geometry = self._camera and self._new_geometry(self._camera)
 
     @property
     def ignore(self) -> Image | None:
@@ -137,17 +146,18 @@ class Segmenter:
         def observations(jobs: Iterable[_Job]) -> Iterator[Observation]:
             for index, job in enumerate(jobs):
                 last.append(job)
-                yield self._observe(job, index / self.fps)
+                yield self._observe(job, index / self.fps if job.timestamp is None else job.timestamp)
 
         model.fit(observations(chain([job], jobs)))
         self._model, self._camera, self.geometry = model, last[0].camera, job.geometry
+        self._learned = 0
         return self
 
     def process(
         self, image: Image, right: Image | None = None, depth: Image | None = None, timestamp: float | None = None
     ) -> Result:
         """Segment one frame and, unless `frozen`, learn from it."""
-        return self._finish(self._submit(Frame(image, right, depth, timestamp), self._camera, self.geometry))
+        return self._finish(self._submit(Frame(image, right, depth, timestamp), None))
 
     def stream(self, frames: Iterable[Any]) -> Iterator[Result]:
         """What `process` gives for each image, (left, right) pair or `Frame`, with several in flight on a board."""
@@ -155,8 +165,7 @@ class Segmenter:
 
     def relearn(self) -> None:
         """Forget the background and learn it anew from the next frame on."""
-        self._model = None
-        self.frozen = False
+        self._model, self._learned, self.frozen = None, 0, False
 
     @property
     def background_image(self) -> Bytes | None:
@@ -185,20 +194,18 @@ class Segmenter:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and every parameter, atomically."""
-        calibration = self._rig["calibration"]
         header = {
             "method": self.method,
             "settings": asdict(self.settings),
             "stereo": asdict(self.stereo),
             "similarity": self.similarity and asdict(self.similarity),
-            "rig": self._rig | {"calibration": calibration and calibration.to_dict()},
+            "calibration": self.calibration and self.calibration.to_dict(),
+            "options": {name: getattr(self, name) for name in ("fps", "shadows", "working_width", "vertical_offset")},
             "camera": self._camera and asdict(self._camera),
-            "learned": self._model is not None,
-            "fps": self.fps,
-            "shadows": self.shadows,
+            "has_model": self._model is not None,
+            "learned": self._learned,
             "frozen": self.frozen,
-            "index": self._index,
-            "time": self._time,
+            "clock": self._clock.saved(frozen=self.frozen),
         }
         arrays = {f"model.{name}": array for name, array in self._model.state.items()} if self._model else {}
         storage.write_model(path, header, arrays if self._ignore is None else arrays | {"ignore": self._ignore})
@@ -208,17 +215,20 @@ class Segmenter:
         """A segmenter that goes on exactly as the saved one would have."""
         queue = RequestQueue(backend)
         with storage.reading_model(path) as (header, arrays):
-            rig = header["rig"]
-            rig["calibration"] = rig["calibration"] and Calibration.from_dict(rig["calibration"])
-            options = {"fps": header["fps"], "shadows": header["shadows"], "ignore": arrays.get("ignore")}
-            self = cls(header["method"], **options, **rig, **header["settings"])
+            self = cls(
+                header["method"],
+                calibration=header["calibration"] and Calibration.from_dict(header["calibration"]),
+                ignore=arrays.get("ignore"),
+                **header["options"],
+                **header["settings"],
+            )
             self.stereo = StereoParameters(**header["stereo"])
             self.similarity = self.similarity and type(self.similarity)(**header["similarity"])
-            self.frozen, self._index, self._time = header["frozen"], header["index"], header["time"]
+            self.frozen, self._learned, self._clock = header["frozen"], header["learned"], Clock(**header["clock"])
             if saved := header["camera"]:
                 self._camera = Camera(**saved | {"levels": saved["levels"] and Levels(**saved["levels"])})
                 self.geometry = self._new_geometry(self._camera)
-                if header["learned"]:
+                if header["has_model"]:
                     self._model = self._new_model(self._camera, self.geometry)
                     storage.restore(self._model.state, arrays, "model.")
         self._queue = queue
@@ -241,19 +251,24 @@ class Segmenter:
     def _new_geometry(self, camera: Camera) -> Geometry:
         if self._ignore is not None:
             _check_ignore(self._ignore, camera)
-        return Geometry((camera.rows, camera.cols), **self._rig)
+        return Geometry(
+            (camera.rows, camera.cols),
+            calibration=self.calibration,
+            working_width=self.working_width,
+            vertical_offset=self.vertical_offset,
+        )
 
     def _new_model(self, camera: Camera, geometry: Geometry) -> BackgroundModel:
         return self._class(self.settings, geometry.shape, camera.channels)
 
     def _jobs(self, frames: Iterable[Any], *, fitting: bool = False) -> Iterator[_Job]:
         """Submit frames ahead of their use. An error comes after the frames that preceded it."""
-        camera, geometry = (None, None) if fitting else (self._camera, self.geometry)
         jobs: deque[_Job] = deque()
+        job = None
         try:
             for frame in frames:
-                jobs.append(self._submit(frame, camera, geometry, fitting=fitting, ahead=True))
-                camera, geometry = jobs[-1].camera, jobs[-1].geometry
+                job = self._submit(frame, job if jobs or fitting else None, fitting=fitting)
+                jobs.append(job)
                 while len(jobs) >= self._queue.capacity:
                     yield jobs.popleft()
         except Exception:
@@ -261,51 +276,55 @@ class Segmenter:
             raise
         yield from jobs
 
-    def _submit(
-        self, item: Any, camera: Camera | None, geometry: Geometry | None, *, fitting: bool = False, ahead: bool = False
-    ) -> _Job:
+    def _submit(self, item: Any, after: _Job | None, *, fitting: bool = False) -> _Job:
+        """Start on a frame that follows the job `after`, or else all that this segmenter has finished."""
         frame = checked(item)
+        camera, geometry, number = (None, None, 0) if fitting else (self._camera, self.geometry, self._learned)
+        if after:
+            camera, geometry, number = after.camera, geometry or after.geometry, after.number + 1
         if camera is None or geometry is None:
             camera = Camera.of(frame)
             geometry = self._new_geometry(camera)
-        elif not (self.frozen and camera.levels):
-            camera = camera.after(frame, relevel=self._class.adapts and not fitting)
         else:
-            camera.after(frame, relevel=False)
+            moved = camera.after(frame, relevel=self._class.adapts and not fitting)
+            camera = camera if self.frozen else moved
 
         def working(image: Image, view: str) -> Bytes:
-            image = camera.to_bytes(geometry.to_working(image, view))
-            return image.copy() if ahead else image  # a source may reuse its buffer while this frame is in flight
+            # A copy, since a source may reuse its buffer while this frame is in flight.
+            return camera.to_bytes(geometry.to_working(image, view)).copy()
 
         image = working(frame.image, "left")
         grey = to_grey(image)
-        request = Request(grey, similarity=self.similarity)
+        request = sample = Request(grey, similarity=self.similarity)
         if frame.right is not None and (self._class.uses_range or not fitting):
-            request = Request(grey, to_grey(working(frame.right, "right")), self.stereo, self.similarity)
-        return _Job(camera, geometry, image, grey, frame.depth, frame.timestamp, self._queue.submit(request))
+            request = sample = Request(grey, to_grey(working(frame.right, "right")), self.stereo, self.similarity)
+        if number % self._class.descriptor_interval(self.settings) and not (fitting or self.frozen):
+            request = replace(sample, similarity=None)
+        ticket = self._queue.submit(request, sample)
+        return _Job(camera, geometry, image, grey, frame.depth, frame.timestamp, number, ticket)
 
-    def _observe(self, job: _Job, default_time: float) -> Observation:
+    def _observe(self, job: _Job, time: float) -> Observation:
         reply = self._queue.redeem(job.ticket)
         disparity = None
         if reply.disparity is not None:
             disparity = smoothed_disparity(reply, self.stereo)
         elif job.depth is not None:
             disparity = NOMINAL_RIG / np.maximum(job.geometry.values_to_working(job.depth), 0.01)
-        time = default_time if job.timestamp is None else job.timestamp
         return Observation(np.atleast_3d(job.image), job.grey, disparity, reply.descriptors, time, job.depth is None)
 
     def _finish(self, job: _Job) -> Result:
-        seen = self._observe(job, 0.0 if self._time is None else self._time + 1 / self.fps)
+        learn = not self.frozen
+        clock = self._clock.after(job.timestamp, self.fps, learn=learn)
+        seen = self._observe(job, clock.learning_time)
         model = self._model or self._new_model(job.camera, job.geometry)
         old, new = self._camera and self._camera.levels, job.camera.levels
-        relevelled = False
-        if old and new and old != new and self._model:
-            relevelled = True
-            if model.adapts:
-                model.relevel(old.step / new.step, (old.offset - new.offset) / new.step)
-        decision = model.process(seen, learn=not self.frozen)
-        self._model, self._camera, self.geometry, self._time = model, job.camera, job.geometry, seen.timestamp
-        self._index += 1
+        relevelled = self._model is not None and old != new
+        if old and new and relevelled and model.adapts:
+            model.relevel(old.step / new.step, (old.offset - new.offset) / new.step)
+        decision = model.process(seen, learn=learn)
+        self._model, self._camera, self.geometry = model, job.camera, self.geometry or job.geometry
+        self._clock = clock
+        self._learned += learn
         return Result(
             decision,
             job.geometry,
@@ -313,8 +332,8 @@ class Segmenter:
             depth=job.depth,
             ignore=self._ignore,
             shadows=self.shadows,
-            index=self._index - 1,
-            timestamp=seen.timestamp,
+            index=clock.frames - 1,
+            timestamp=clock.timestamp,
             lighting_event=decision.lighting or relevelled,
         )
 

@@ -31,15 +31,16 @@ class RequestQueue:
     def capacity(self) -> int:
         return self._backend.capacity if self._backend else 1
 
-    def submit(self, request: Request) -> Ticket:
+    def submit(self, request: Request, sample: Request) -> Ticket:
+        """Start on `request`, on a back end that can also do all of `sample`."""
         if request.stereo is None and request.similarity is None:
             return Ticket(Reply(None, None))
-        work = request.left.shape, request.stereo, request.similarity
+        work = sample.left.shape, sample.stereo, sample.similarity
         if self._backend is None or work != self._work:
             while self._in_flight:
                 self._collect()
             self.close()
-            self._backend, self._work = open_backend(self._asked, request), work
+            self._backend, self._work = open_backend(self._asked, sample), work
         while len(self._in_flight) >= self._backend.capacity:
             self._collect()
         self._backend.submit(request)

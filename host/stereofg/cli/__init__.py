@@ -1,6 +1,7 @@
 """The `stereofg` command. Each subcommand's module imports its heavy libraries only when it runs."""
 
 import logging
+import os
 import sys
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -50,6 +51,7 @@ def _import_remedy(error: ImportError) -> str:
 @click.version_option(package_name="stereofg")
 def main() -> None:
     """Tell foreground from background in video, from stereo range, colour and local shape."""
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # or it warns at each attempt to reopen a camera
     log = logging.getLogger("stereofg")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)

@@ -22,7 +22,7 @@ class Observation:
     grey: Bytes  # (rows, cols)
     disparity: Range | None  # pixels, NaN where unknown; a depth map comes as the disparity of a nominal rig
     descriptors: Bytes | None
-    timestamp: float  # seconds
+    timestamp: float  # seconds, on a clock that stands while the model is frozen
     from_stereo: bool = True  # false for a depth map, whose outlines have no matching window's halo
 
 
@@ -54,6 +54,11 @@ class BackgroundModel(ABC):
     def similarity(settings: Any) -> SimilarityParameters | None:
         """The descriptors that a model with these settings needs."""
         return None
+
+    @staticmethod
+    def descriptor_interval(settings: Any) -> int:
+        """One in how many frames needs them while the model learns. Every frame has them in `fit` and when frozen."""
+        return 1
 
     def relevel(self, gain: float, offset: float) -> None:
         """Take it that each byte of the image is now `gain * byte + offset`. Only a model that `adapts` is asked."""

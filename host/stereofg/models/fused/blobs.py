@@ -1,67 +1,131 @@
-"""Judging connected pieces of a mask: specks, and ghosts of things that have left."""
+"""Judging whole connected pieces of a mask: specks, patches of light, and ghosts of things that have left."""
 
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereofg.models.fused.pixelwise import kernel
+from stereofg.models.fused.evidence import Cues
+from stereofg.models.fused.field import UNIT, Evidence
+from stereofg.models.fused.pixelwise import f, inlined, kernel
+from stereofg.models.fused.settings import Weights
 from stereofg.models.interface import Bytes, Range
 
-
-def without_specks(mask: Bytes, least_area: float) -> Bytes:
-    outlines, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    specks = [outline for outline in outlines if -least_area < cv2.contourArea(outline, oriented=True) <= 0]
-    return cv2.drawContours(mask, specks, -1, 0, cv2.FILLED) if specks else mask
+Labels = NDArray[np.int32]
+Sums = NDArray[np.float64]
 
 
-def ghosts(resting: Bytes, mask: Bytes, planes: Bytes, model: Range, least_area: float, ratio: float) -> Bytes | None:
-    """The pieces of `resting` foreground whose outline is an edge in the model rather than in the frame."""
-    if cv2.countNonZero(resting) < least_area:
+class _Pieces(NamedTuple):
+    """The labelled part of a mask that is not empty. Label 0 is the background."""
+
+    labels: Labels
+    top: int
+    left: int
+
+    @classmethod
+    def of(cls, mask: Bytes, connectivity: int) -> tuple["_Pieces", int]:
+        x, y, width, height = cv2.boundingRect(mask)
+        count, labels = cv2.connectedComponents(mask[y : y + height, x : x + width], connectivity=connectivity)
+        return cls(labels, y, x), count
+
+    def painted(self, chosen: NDArray[np.bool_], size: tuple[int, ...]) -> Bytes | None:
+        if not chosen[1:].any():
+            return None
+        picture = np.zeros(size, np.uint8)
+        _paint(self, chosen, picture)
+        return picture
+
+
+def unconvincing(
+    mask: Bytes, evidence: Evidence, cues: Cues, background: Bytes, scale: float, w: Weights
+) -> Bytes | None:
+    """The pieces with too little evidence, and those that lie flat on the background in its own colour."""
+    if not cv2.countNonZero(mask):
         return None
-    x, y, width, height = cv2.boundingRect(resting)
-    count, labels = cv2.connectedComponents(resting[y : y + height, x : x + width], connectivity=4)
-    is_ghost = _judge(labels, count, y, x, mask, planes, model, least_area, ratio)
-    if not is_ghost.any():
+    pieces, count = _Pieces.of(mask, 8)
+    sums = np.zeros((5, count))
+    _sum_evidence(pieces, evidence, cues, background, w.level_tint, sums)
+    area, mass, nearer, level, foreign = sums
+    weak = mass < UNIT * (w.least_mass * scale**2 + w.least_mean * area)
+    return pieces.painted(weak | (nearer == 0) & (level > 0.25 * area) & (foreign < 0.5 * area), mask.shape)
+
+
+def ghosts(mask: Bytes, still: Bytes, nearer: Bytes, planes: Bytes, model: Range, patience: int) -> Bytes | None:
+    """The resting pieces whose outline is an edge in the model rather than in the frame.
+
+    A plain case is settled at once, a fair one after `patience` frames, and a narrow one after several times that.
+    """
+    resting = (
+        mask
+        & cv2.threshold(still, 2, 255, cv2.THRESH_BINARY)[1]
+        & cv2.threshold(nearer, 127, 255, cv2.THRESH_BINARY_INV)[1]
+    )
+    if not cv2.countNonZero(resting):
         return None
-    found = np.zeros_like(mask)
-    found[y : y + height, x : x + width] = is_ghost[labels]
-    return found
+    pieces, count = _Pieces.of(resting, 4)
+    sums = np.zeros((6, count))
+    _sum_outlines(pieces, mask, still, planes, model, sums)
+    area, rest, outline, open_outline, in_frame, in_model = sums
+    waited = rest / np.maximum(area, 1) / patience
+    ratio = np.minimum(np.minimum(0.25 + 0.5 * waited, 0.75 + 0.04 * waited), 0.95)
+    judged = (area >= 12) & (open_outline >= np.maximum(8, 0.3 * outline))
+    return pieces.painted(judged & (in_frame < ratio * in_model), mask.shape)
 
 
 @kernel
-def _judge(
-    labels: NDArray[Any], count: int, top: int, left: int, mask: Bytes, planes: Bytes, model: Range, least_area: float, ratio: float
-) -> Bytes:
-    area, outline, open_outline = np.zeros(count), np.zeros(count), np.zeros(count)
-    in_frame, in_model = np.zeros(count), np.zeros(count)
-    rows, cols = labels.shape
-    for y in range(rows):
-        for x in range(cols):
-            label = labels[y, x]
-            if label == 0:
+def _paint(pieces: _Pieces, chosen: NDArray[np.bool_], picture: Bytes) -> None:
+    for row in range(pieces.labels.shape[0]):
+        for col in range(pieces.labels.shape[1]):
+            label = pieces.labels[row, col]
+            if label and chosen[label]:
+                picture[pieces.top + row, pieces.left + col] = 255
+
+
+@kernel
+def _sum_evidence(pieces: _Pieces, evidence: Evidence, cues: Cues, background: Bytes, tint: float, sums: Sums) -> None:
+    for row in range(pieces.labels.shape[0]):
+        for col in range(pieces.labels.shape[1]):
+            label, y, x = pieces.labels[row, col], pieces.top + row, pieces.left + col
+            if label:
+                # Texture that appears where the model is burnt out may have been there all along.
+                retextured = (cues.texture.votes[y, x] > 200) & (background[y, x] < 245)
+                sums[0, label] += 1
+                sums[1, label] += evidence[y, x]
+                sums[2, label] += cues.range.core[y, x] > 128
+                sums[3, label] += cues.range.level[y, x] > 64
+                sums[4, label] += (cues.colour.tint[y, x] > tint) | retextured
+
+
+@inlined
+def _within(array: Bytes, y: int, x: int) -> bool:
+    return 0 <= y < array.shape[0] and 0 <= x < array.shape[1]
+
+
+@kernel
+def _sum_outlines(pieces: _Pieces, mask: Bytes, still: Bytes, planes: Bytes, model: Range, sums: Sums) -> None:
+    """Compare a pixel just inside each step of outline with one just outside, unless an object covers that."""
+    labels = pieces.labels
+    for row in range(labels.shape[0]):
+        for col in range(labels.shape[1]):
+            label, y, x = labels[row, col], pieces.top + row, pieces.left + col
+            if not label:
                 continue
-            area[label] += 1
+            sums[0, label] += 1
+            sums[1, label] += still[y, x]
             for dy, dx in ((0, 1), (0, -1), (1, 0), (-1, 0)):
-                if 0 <= y + dy < rows and 0 <= x + dx < cols and labels[y + dy, x + dx] == label:
+                if _within(labels, row + dy, col + dx) and labels[row + dy, col + dx] == label:
                     continue
-                out_y, out_x, in_y, in_x = top + y + 2 * dy, left + x + 2 * dx, top + y - dy, left + x - dx
-                if min(out_y, out_x, in_y, in_x) < 0 or max(out_y, in_y) >= mask.shape[0] or max(out_x, in_x) >= mask.shape[1]:
+                out_y, out_x, in_y, in_x = y + 2 * dy, x + 2 * dx, y - dy, x - dx
+                if not (_within(mask, out_y, out_x) and _within(mask, in_y, in_x)):
                     continue
-                outline[label] += 1
+                sums[2, label] += 1
                 if mask[out_y, out_x] or not mask[in_y, in_x]:
                     continue
-                open_outline[label] += 1
-                frame_step = model_step = 0.0
+                now = then = f(0)
                 for channel in range(3):
-                    frame_step += abs(float(planes[channel, in_y, in_x]) - float(planes[channel, out_y, out_x]))
-                    model_step += abs(min(model[channel, in_y, in_x], 255) - min(model[channel, out_y, out_x], 255))
-                in_frame[label] += frame_step / (frame_step + model_step + 12)
-                in_model[label] += model_step / (frame_step + model_step + 12)
-    is_ghost = np.zeros(count, np.uint8)
-    for label in range(1, count):
-        judged = area[label] >= least_area and open_outline[label] >= max(8, 0.3 * outline[label])
-        if judged and in_frame[label] < ratio * in_model[label]:
-            is_ghost[label] = 255
-    return is_ghost
+                    now += abs(f(planes[channel, in_y, in_x]) - f(planes[channel, out_y, out_x]))
+                    then += abs(min(model[channel, in_y, in_x], f(255)) - min(model[channel, out_y, out_x], f(255)))
+                sums[3, label] += 1
+                sums[4, label] += now / (now + then + 12)
+                sums[5, label] += then / (now + then + 12)

@@ -1,63 +1,68 @@
 """Weighing the cues against each other at each pixel."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from stereofg.models.fused.colour import Comparison
 from stereofg.models.fused.field import UNIT, Evidence
-from stereofg.models.fused.pixelwise import f, inline, kernel
+from stereofg.models.fused.pixelwise import f, in_bands, kernel, ramp, share
 from stereofg.models.fused.ranges import Verdicts
-from stereofg.models.fused.settings import FusedSettings
+from stereofg.models.fused.settings import Weights
+from stereofg.models.fused.texture import Gradients
 from stereofg.models.interface import Bytes, Range
 
 
-def weigh(colour: Comparison, votes: Bytes, change: Bytes, verdicts: Verdicts, last: Bytes, s: FusedSettings) -> Evidence:
-    weights = np.array(
-        [
-            s.threshold, s.slope, s.most, s.shadow_bias, s.shadow_texture, s.light, s.texture_weight, s.persistence,
-            s.shape_weight, s.range_weight, s.range_same, s.a, s.b, s.c,
-        ],
-        f,
-    )
-    evidence = np.empty(votes.shape, np.int16)
-    _weigh(*colour, votes, change, *verdicts, last, weights, evidence)
-    return evidence
+class Cues(NamedTuple):
+    colour: Comparison
+    texture: Gradients
+    shape: Bytes
+    range: Verdicts
 
 
-@inline
-def _ramp(value: f) -> f:
-    return min(max(value, f(0)), f(1))
+def weigh(cues: Cues, unreliable: Range, last: Bytes, w: Weights) -> tuple[Evidence, Bytes]:
+    """The evidence for an object at each pixel, and where less light explains the change instead."""
+    evidence, shadows = np.empty(last.shape, np.int16), np.empty_like(last)
+    in_bands(_weigh, last.shape, *cues, unreliable, last, w, evidence, shadows)
+    return evidence, shadows
 
 
 @kernel
 def _weigh(
-    distance: Range,
-    shade: Range,
-    tint: Range,
-    votes: Bytes,
-    change: Bytes,
-    nearer: Bytes,
-    core: Bytes,
-    same: Bytes,
-    farther: Bytes,
+    colour: Comparison,
+    texture: Gradients,
+    shape: Bytes,
+    ranges: Verdicts,
+    unreliable: Range,
     last: Bytes,
-    weights: Range,
+    w: Weights,
     evidence: Evidence,
+    shadows: Bytes,
+    start: int,
+    stop: int,
 ) -> None:
-    threshold, slope, most, shadow_bias, shadow_texture, light, texture_weight, persistence = weights[:8]
-    shape_weight, range_weight, range_same, a, b, c = weights[8:]
-    for y in range(votes.shape[0]):
-        for x in range(votes.shape[1]):
-            colour = min(max((distance[y, x] - threshold) * slope, f(-1)), most)
-            texture = (f(votes[y, x]) - f(128)) * f(1 / 127)
-            shape = f(change[y, x]) * f(1 / 255)
-            near, level = f(nearer[y, x]) * f(1 / 255), f(same[y, x]) * f(1 / 255)
-            lit = shade[y, x] if shade[y, x] > f(0) else -shade[y, x] * light
-            lit = max(lit, level * _ramp(f(3.5) - tint[y, x])) * (f(1) - near)
-            as_light = min(colour, shadow_bias + shadow_texture * texture * (f(1) - level * f(0.8)) - range_same * level)
-            total = colour + texture_weight * texture
-            total += lit * (as_light - total)
-            total += shape_weight * (f(2) * shape - f(1)) * (f(1) - lit) + persistence * f(last[y, x]) * f(1 / 255)
-            total += near * (f(0.3) + _ramp(distance[y, x] - f(1.8)))
-            total += range_weight * _ramp(f(core[y, x]) * f(1 / 100) - f(1.2))
-            total -= f(5) * _ramp(f(farther[y, x]) * f(1 / 100) - f(1.2))
+    for y in range(start, stop):
+        for x in range(last.shape[1]):
+            distance, shade = colour.distance[y, x], colour.shade[y, x]
+            nearer, level = share(ranges.nearer[y, x]), share(ranges.level[y, x])
+            vote, reliable = (f(texture.votes[y, x]) - f(128)) * f(1 / 127), ramp(f(1.1) - f(2) * unreliable[y, x])
+            replaced, kept, added = max(vote, f(0)) * reliable, max(-vote, f(0)), share(texture.added[y, x]) * reliable
+
+            # The picture's own evidence. Texture is judged in a window, so colour has to mark where it applies.
+            total = min(max((distance - w.threshold) * w.slope, -w.least), w.most)
+            total += (w.replaced * replaced - w.added * added) * ramp(distance - w.texture_gate) - w.kept * kept
+
+            # As far as light could explain the colour, only texture that was lost counts.
+            lit = max(shade, -shade * w.light, level * ramp(w.level_tint - colour.tint[y, x])) * (f(1) - nearer)
+            lost = (max(replaced - added, f(0)) - kept) * (f(1) - f(0.8) * level)
+            total += lit * min(w.shadow_bias + w.shadow_texture * lost - w.level * level - total, f(0))
+            shadows[y, x] = 255 if (lit > f(0.5)) & (shade >= f(0)) & (distance > w.threshold) else 0
+
+            total += (
+                w.shape_weight * share(shape[y, x]) * (f(1) - lit) + w.shape_bias + w.persistence * share(last[y, x])
+            )
+            # Within its halo, range needs colour to agree at least a little.
+            total += nearer * (w.near_bias + ramp(distance - w.near_gate))
+            total += w.core * ramp(f(2.5) * share(ranges.core[y, x]) - f(1.2))
+            total -= f(5) * ramp(f(2.5) * share(ranges.farther[y, x]) - f(1.2))
             evidence[y, x] = np.int32(total * f(UNIT))

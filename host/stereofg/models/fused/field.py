@@ -9,61 +9,59 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereofg.models.fused.pixelwise import f, inline, kernel
-from stereofg.models.fused.settings import FusedSettings
+from stereofg.models.fused.pixelwise import f, inlined, kernel
+from stereofg.models.fused.settings import Weights
 from stereofg.models.interface import Bytes
 
 UNIT = 32  # evidence is fixed-point
 Evidence = NDArray[np.int16]
 
 
-def solve(evidence: Evidence, grey: Bytes, background: Bytes, scale: float, settings: FusedSettings) -> Bytes:
-    costs = f(UNIT * scale * settings.least_smoothness), f(UNIT * scale * settings.smoothness), f(settings.edge)
-    vertical = _cut_costs(grey, background, *costs)
-    horizontal = _cut_costs(cv2.transpose(grey), cv2.transpose(background), *costs)
+def solve(evidence: Evidence, grey: Bytes, background: Bytes, scale: float, w: Weights) -> Bytes:
+    """`scale` is the frame's side over that of 320x240."""
+    least, most = f(UNIT * scale * w.least_smoothness), f(UNIT * scale * w.smoothness)
     turned = cv2.transpose(evidence)
-    belief = evidence
+    column_costs, row_costs = np.empty_like(evidence), np.empty_like(turned)
+    _cut_costs(grey, background, least, most, w.edge, column_costs)
+    _cut_costs(cv2.transpose(grey), cv2.transpose(background), least, most, w.edge, row_costs)
+    by_rows = evidence
     for _ in range(2):
-        belief = cv2.transpose(_sweep(belief, evidence, vertical))
-        last = belief
-        belief = cv2.transpose(_sweep(belief, turned, horizontal))
-    return cv2.compare(cv2.subtract(cv2.add(belief, cv2.transpose(last)), evidence), 0, cv2.CMP_GT)
+        by_columns = _swept(by_rows, evidence, column_costs)
+        by_rows = cv2.transpose(_swept(cv2.transpose(by_columns), turned, row_costs))
+    return cv2.medianBlur((by_rows + by_columns > evidence).view(np.uint8) * np.uint8(255), 3)
+
+
+def _swept(belief: Evidence, evidence: Evidence, costs: Evidence) -> Evidence:
+    """`evidence` plus the messages from above and below, given each pixel's `belief` without them."""
+    total = evidence.copy()
+    _sweep(belief, costs, *np.zeros((2, belief.shape[1]), np.int16), total)
+    return total
 
 
 @kernel
-def _cut_costs(grey: Bytes, background: Bytes, least: f, most: f, edge: f) -> Evidence:
+def _cut_costs(grey: Bytes, background: Bytes, least: float, most: float, edge: float, costs: Evidence) -> None:
     """The cost of an outline between each pixel and the one below it."""
-    costs = np.empty(grey.shape, np.int16)
-    scale = f(1) / (edge * edge)
+    unit = f(1) / (edge * edge)
     for y in range(grey.shape[0] - 1):
         for x in range(grey.shape[1]):
             step = f(grey[y + 1, x]) - f(grey[y, x])
             new = min(abs(step), abs(step - f(background[y + 1, x]) + f(background[y, x])))
-            costs[y, x] = np.int32(least + (most - least) / (f(1) + new * new * scale))
-    return costs
+            costs[y, x] = np.int32(least + (most - least) / (f(1) + new * new * unit))
 
 
-@inline
-def _clamp(value: np.int16, limit: np.int16) -> np.int16:
+@inlined
+def _clamp(value: int, limit: np.int16) -> np.int16:
     return min(max(np.int16(value), np.int16(-limit)), limit)
 
 
 @kernel
-def _sweep(belief: Evidence, evidence: Evidence, costs: Evidence) -> Evidence:
-    """`evidence` plus the messages from above and below, given each pixel's `belief` without them."""
+def _sweep(belief: Evidence, costs: Evidence, downward: Evidence, upward: Evidence, total: Evidence) -> None:
     rows, cols = belief.shape
-    out = np.empty_like(belief)
-    message = np.zeros(cols, np.int16)
-    for x in range(cols):
-        out[0, x] = evidence[0, x]
     for y in range(rows - 1):
         for x in range(cols):
-            message[x] = _clamp(message[x] + belief[y, x], costs[y, x])
-            out[y + 1, x] = evidence[y + 1, x] + message[x]
-    message[:] = 0
-    for step in range(1, rows):
-        y = np.uint32(rows - 1 - step)
+            downward[x] = _clamp(downward[x] + belief[y, x], costs[y, x])
+            total[y + 1, x] += downward[x]
+    for y in range(rows - 2, -1, -1):
         for x in range(cols):
-            message[x] = _clamp(message[x] + belief[y + np.uint32(1), x], costs[y, x])
-            out[y, x] += message[x]
-    return out
+            upward[x] = _clamp(upward[x] + belief[y + 1, x], costs[y, x])
+            total[y, x] += upward[x]

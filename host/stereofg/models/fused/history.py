@@ -1,12 +1,16 @@
 """What each pixel has lately done: kept still, flickered, or stayed covered."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from stereofg.models.fused.pixelwise import f, kernel
+from stereofg.models.fused.settings import Weights
 from stereofg.models.interface import Bytes, Range
+
+Clocks = NDArray[np.int32]
 
 
 class History(NamedTuple):
@@ -15,33 +19,47 @@ class History(NamedTuple):
     still: Bytes
     differs: Bytes  # whether colour last was clearly off the background, rather than clearly on it
     flicker: Range  # how often `differs` changes, a frame
-    covered: NDArray[Any]  # milliseconds as foreground
+    covered: Clocks  # milliseconds as foreground
 
     @classmethod
-    def blank(cls, shape: tuple[int, int]) -> "History":
-        return cls._make(np.zeros(shape, kind) for kind in (np.uint8, np.uint8, np.uint8, np.uint8, f, np.int32))
+    def blank(cls, size: tuple[int, int]) -> "History":
+        return cls._make(np.zeros(size, kind) for kind in (np.uint8, np.uint8, np.uint8, np.uint8, f, np.int32))
+
+    def start(self) -> None:
+        for array in self:
+            array[...] = 0
+
+    def watch(self, grey: Bytes, colour_distance: Range, noise: float, rate: float) -> None:
+        _watch(grey, colour_distance, f(4 + 3 * noise**0.5), f(rate), *self[1:5])
+
+    def restless(self, w: Weights) -> Bytes:
+        """Where the background keeps coming and going, too quickly for objects to be the cause."""
+        return cv2.medianBlur(cv2.threshold(self.flicker, w.restless, 255, cv2.THRESH_BINARY)[1].astype(np.uint8), 3)
+
+    def parked(self, mask: Bytes, elapsed: int, hold: int) -> Bytes:
+        """Run the clocks of covered pixels, and return those that have been covered for `hold` and keep still."""
+        parked = np.empty_like(mask)
+        _expire(mask, self.mask, self.still, self.covered, np.int32(min(elapsed, hold)), np.int32(hold), parked)
+        return parked
 
 
 @kernel
-def watch(
-    grey: Bytes, distance: Range, noise: f, rate: f, anchor: Bytes, still: Bytes, differs: Bytes, flicker: Range
+def _watch(
+    grey: Bytes, distance: Range, noise: float, rate: float, anchor: Bytes, still: Bytes, differs: Bytes, flicker: Range
 ) -> None:
     for y in range(grey.shape[0]):
         for x in range(grey.shape[1]):
-            now, kept = f(grey[y, x]), f(anchor[y, x])
-            steady = abs(now - kept) < noise + f(0.03) * now
-            anchor[y, x] = np.int32(f(0.75) * kept + f(0.25) * now + f(0.5) if steady else now)
-            still[y, x] = min(np.int32(still[y, x]) + np.int32(1), np.int32(250)) if steady else 0
-            was = differs[y, x] != 0
-            off = distance[y, x] > (f(2.2) if was else f(4.5))
-            differs[y, x] = 1 if off else 0
-            flicker[y, x] += rate * ((f(1) if off != was else f(1e-6)) - flicker[y, x])
+            now, kept, frames, was = f(grey[y, x]), f(anchor[y, x]), f(still[y, x]), f(differs[y, x])
+            steady = f(1) if abs(now - kept) < noise + f(0.03) * now else f(0)
+            anchor[y, x] = np.int32(now + steady * f(0.75) * (kept - now) + f(0.5))
+            still[y, x] = np.int32(steady * min(frames + f(1), f(255)))
+            off = f(1) if distance[y, x] > f(4.5) - f(2.3) * was else f(0)
+            differs[y, x] = np.int32(off)
+            flicker[y, x] += rate * (abs(off - was) + f(1e-6) - flicker[y, x])
 
 
 @kernel
-def expire(mask: Bytes, last: Bytes, still: Bytes, covered: NDArray[Any], elapsed: np.int32, hold: np.int32) -> Bytes:
-    """Run the clocks of covered pixels, and return those that have been covered for `hold` and keep still."""
-    parked = np.empty_like(mask)
+def _expire(mask: Bytes, last: Bytes, still: Bytes, covered: Clocks, elapsed: int, hold: int, parked: Bytes) -> None:
     for y in range(mask.shape[0]):
         for x in range(mask.shape[1]):
             old = covered[y, x]
@@ -51,4 +69,3 @@ def expire(mask: Bytes, last: Bytes, still: Bytes, covered: NDArray[Any], elapse
             due = (mask[y, x] != 0) & (time >= hold) & (still[y, x] > 0)
             covered[y, x] = 0 if due else time
             parked[y, x] = 255 if due else 0
-    return parked

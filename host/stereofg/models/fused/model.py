@@ -1,152 +1,192 @@
 """The fused method, one frame at a time."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import cv2
 import numpy as np
 
-from stereofg.models.fused import blobs, colour, evidence, field, history, lighting, shake, shape
+from stereofg.models.fused import blobs, field, lighting
+from stereofg.models.fused.blocks import Blocks
+from stereofg.models.fused.colour import SETTLED, Colours
+from stereofg.models.fused.evidence import Cues, weigh
+from stereofg.models.fused.history import History
+from stereofg.models.fused.pixelwise import f, square
+from stereofg.models.fused.ranges import TRUSTED, Ranges, Verdicts
 from stereofg.models.fused.recording import first_estimate, spaced
-from stereofg.models.fused.pixelwise import f
-from stereofg.models.fused.ranges import UNKNOWN, Ranges, Verdicts
-from stereofg.models.fused.settings import LONGEST_HOLD, FusedSettings
+from stereofg.models.fused.settings import FusedSettings, Weights
+from stereofg.models.fused.shape import STRIDE, Shapes
+from stereofg.models.fused.texture import Textures, compare_gradients
+from stereofg.models.fused.view import View, planes_of
 from stereofg.models.interface import BackgroundModel, Bytes, Decision, Observation, Range
 from stereofg.parameters import SimilarityParameters
 
-DEBUG = {}
+_DOUBT = 0.05  # the share by which luma may be off after a lighting event
+_PATIENCE = 15  # frames that a ghost must rest where only its outline speaks against a settled model
 
 
 class FusedModel(BackgroundModel):
+    """Learns from the first frame on, from whichever of range, colour and shape it is given."""
+
     Settings = FusedSettings
     uses_range = True
     adapts = True
 
-    def __init__(self, settings: FusedSettings, size: tuple[int, int], channels: int) -> None:
-        super().__init__(settings, size, channels)
-        self.colours = colour.Colours.blank(size)
-        self.ranges = Ranges.blank(size)
-        self.shapes = shape.Shapes.blank(size)
-        self.history = history.History.blank(size)
-        self.state = {"age": np.zeros((), np.int64), "time": np.zeros((), np.float64), "noise": np.zeros((), np.float64), "doubt": np.zeros((), np.float64)}
-        for name in ("colours", "ranges", "shapes", "history"):
-            self.state |= {f"{name}.{key}": array for key, array in getattr(self, name)._asdict().items()}
-        self.scale = max(0.6, (size[0] * size[1] / (320 * 240)) ** 0.5)
-        self._nothing = np.zeros(size, np.uint8)
+    def __init__(self, settings: FusedSettings, shape: tuple[int, int], channels: int) -> None:
+        super().__init__(settings, shape, channels)
+        self.colours = Colours.blank(shape)
+        self.ranges = Ranges.blank(shape)
+        self.shapes = Shapes.blank(shape)
+        self.textures = Textures.blank(shape)
+        self.history = History.blank(shape)
+        # age: frames learned; time: of the last; noise: variance of luma; shaking: pixels; doubt: see _DOUBT
+        self.state = {name: np.zeros(()) for name in ("age", "time", "noise", "shaking", "doubt")}
+        self.state["weights"] = np.array(Weights.of(settings), f)
+        for part in ("colours", "ranges", "shapes", "textures", "history"):
+            self.state |= {f"{part}.{name}": array for name, array in getattr(self, part)._asdict().items()}
+        self._scale = max(0.6, math.sqrt(shape[0] * shape[1] / (320 * 240)))
+        self._nothing = np.zeros(shape, np.uint8)
 
     @staticmethod
     def similarity(settings: FusedSettings) -> SimilarityParameters | None:
-        return SimilarityParameters(stride=shape.STRIDE, bits=4) if settings.use_shape else None
+        return SimilarityParameters(stride=STRIDE, bits=4) if settings.use_shape else None
+
+    @staticmethod
+    def descriptor_interval(settings: FusedSettings) -> int:
+        return settings.shape_interval
 
     def fit(self, observations: Iterable[Observation]) -> None:
         samples = spaced(observations, self.shape)
         if not self.settings.use_range:
             samples = [replace(sample, disparity=None) for sample in samples]
         image, disparity = first_estimate(samples)
-        planes = np.ascontiguousarray(np.broadcast_to(image.transpose(2, 0, 1), (3, *self.shape)))
-        self._start(planes, disparity, samples[0].descriptors, 0.0)
-        self.colours.support[0] = 20
-        self.ranges.support[self.ranges.support > 0] = 5
+        self._start(planes_of(image), disparity, samples[0].descriptors, SETTLED)
+        # That estimate keeps whoever stood still for most of the recording, until the replay finds their ghost.
         for sample in samples * 2:
-            self.process(replace(sample, timestamp=0.0), learn=True)
-        for array in self.history:
-            array[...] = 0
-
-    def background(self) -> tuple[Bytes, Range]:
-        image = np.minimum(self.colours.modes[0, : self.channels], 255).round().astype(np.uint8).transpose(1, 2, 0)
-        return image, np.where(self.ranges.support > 0, self.ranges.disparity, f("nan"))
-
-    def _start(self, planes, disparity, descriptors, timestamp) -> None:
-        self.colours.start(planes, 1)
-        self.ranges.start(np.full(self.shape, UNKNOWN, f) if disparity is None else disparity, 1)
-        if descriptors is not None:
-            self.shapes.start(descriptors)
-        for array in self.history:
-            array[...] = 0
-        self.state["age"][...] = 1
-        self.state["time"][...] = timestamp
+            self._step(replace(sample, timestamp=0.0), learn=True, replay=True)
+        self.history.start()
+        self.shapes.change[...] = 0
+        self.state["age"][...] = max(self._age, self.settings.training_frames)
 
     def process(self, observation: Observation, *, learn: bool) -> Decision:
-        s, state, past = self.settings, self.state, self.history
-        age = int(state["age"])
-        grey, image, disparity = observation.grey, observation.image, observation.disparity
-        dx, dy = shake.find_shift(grey, self.colours.luma) if age else (0, 0)
-        if disparity is not None and s.use_range:
-            disparity = shake.shifted(cv2.patchNaNs(disparity.copy(), UNKNOWN), dx, dy)
-        else:
-            disparity = None
-        if dx or dy:
-            image = shake.shifted(image, dx, dy, self.background()[0].copy())
-            grey = shake.shifted(grey, dx, dy, self.colours.luma.copy())
-        planes = np.empty((3, *self.shape), np.uint8)
-        if self.channels == 3:
-            cv2.split(image, list(planes))
-        else:
-            planes[...] = grey
-        if not age:
+        training = self._age < self.settings.training_frames
+        decision = self._step(observation, learn=learn, replay=False)
+        return self._empty(decision.lighting) if training else decision
+
+    def relevel(self, gain: float, offset: float) -> None:
+        light = lighting.Lighting(np.full((3, 1, 1), gain, f), offset, True)
+        self.colours.relight(light, np.zeros((3, *self.shape), np.uint8), self._nothing)
+        self.state["doubt"][...] = _DOUBT
+
+    def background(self) -> tuple[Bytes, Range]:
+        image = np.minimum(self.colours.modes[0, : self.channels], 255).round().astype(np.uint8)
+        return image.transpose(1, 2, 0), np.where(self.ranges.support > 0, self.ranges.disparity, f("nan"))
+
+    @property
+    def _age(self) -> int:
+        return int(self.state["age"])
+
+    def _empty(self, event: bool) -> Decision:
+        return Decision(self._nothing.copy(), lighting=event)
+
+    def _start(self, planes: Bytes, disparity: Range | None, descriptors: Bytes | None, support: int) -> None:
+        self.colours.start(planes, support)
+        self.ranges.start(disparity, min(support, 2 * TRUSTED))
+        self.shapes.start(descriptors)
+        self.history.start()
+        self.textures.unreliable[...] = 0
+        self.state["age"][...] = 1
+
+    def _step(self, observation: Observation, *, learn: bool, replay: bool) -> Decision:
+        """One frame. In a `replay` of a recording the frames are far apart, so change between them means nothing."""
+        w = Weights._make(self.state["weights"])
+        view = View.of(observation, self.colours, self.settings.use_range)
+        blocks = Blocks.of(view.planes, self.colours.modes[0], view.grey, self.colours.luma)
+        if not self._age or (blocks.model_is_blind(settled=self._age > SETTLED) and not replay):
+            event = self._age > 0
             if learn:
-                self._start(planes, disparity, observation.descriptors, observation.timestamp)
-            return Decision(self._nothing.copy())
+                self._start(view.planes, view.disparity, view.descriptors, 1)
+            return self._empty(event)
+        if blocks.frame_is_blind():
+            return self._empty(True)
 
+        noise = lighting.noise_of(blocks)
+        if self._age >= 3:
+            noise = min(noise, 1.1 * float(self.state["noise"]) + 0.1)  # or an object that fills the view is noise
+        light = lighting.measure(blocks, noise, self.shape)
+        shaking = max(*map(abs, view.shift), 0.9 * float(self.state["shaking"]))
+        doubt = _DOUBT if light.event else 0.9 * float(self.state["doubt"])
+        last = self.history.mask if learn and not replay else self._nothing
         colours = self.colours
-        light = lighting.measure(planes, colours.modes[0], grey, colours.luma, self._nothing)
-        if light.model_blind and learn:
-            self._start(planes, disparity, observation.descriptors, observation.timestamp)
-            return Decision(self._nothing.copy(), lighting=True)
-        if light.frame_blind or light.model_blind:
-            return Decision(self._nothing.copy(), lighting=True)
         if light.changed:
-            if not learn:
-                colours = colours._replace(modes=colours.modes.copy(), luma=colours.luma.copy())
-            colours.relight(light, planes, past.mask)
-        noise = light.noise if age < 3 else min(light.noise, float(state["noise"]) * 1.1 + 0.1)
-        doubt = 0.05 if light.event else float(state["doubt"])
-        edges, votes = shape.gradients(grey, colours.luma, noise, s)
-        comparison = colour.compare(colours, planes, edges, noise, doubt, s)
-        change = self._nothing + 128
-        if observation.descriptors is not None and not (dx or dy):
-            change = self.shapes.compare(observation.descriptors, self.shape, s)
-        verdicts = Verdicts(*[self._nothing] * 4)
-        if disparity is not None:
-            verdicts = self.ranges.compare(disparity, comparison.distance, age, int(s.halo) if observation.from_stereo else 0, s)
-        total = evidence.weigh(comparison, votes, change, verdicts, past.mask, s)
-        least = s.least_area * self.scale**2
-        mask = field.solve(total, grey, colours.luma, self.scale, s)
-        mask = blobs.without_specks(cv2.medianBlur(mask, 5), least)
-        DEBUG.update(total=total, votes=votes, change=change, comparison=comparison, verdicts=verdicts, light=light, shift=(dx,dy))
+            colours = colours if learn else colours._replace(modes=colours.modes.copy(), luma=colours.luma.copy())
+            colours.relight(light, view.planes, last)
 
+        cues = self._compare(view, colours, noise, shaking, doubt, w)
+        evidence, shadows = weigh(cues, self.textures.unreliable, last, w)
+        mask = field.solve(evidence, view.grey, colours.luma, self._scale, w)
+        if (doubtful := blobs.unconvincing(mask, evidence, cues, colours.luma, self._scale, w)) is not None:
+            mask ^= doubtful
         if learn:
-            history.watch(grey, comparison.distance, f(4 + 3 * noise**0.5), f(1 / min(age + 10, 100)), *past[1:5])
-        resting = cv2.bitwise_and(mask, cv2.compare(past.still, 2, cv2.CMP_GT))
-        resting = cv2.bitwise_and(resting, cv2.compare(verdicts.nearer, 128, cv2.CMP_LT))
-        gone = blobs.ghosts(resting, mask, planes, colours.modes[0], least, s.ghost_ratio)
-        if gone is not None:
-            mask = cv2.subtract(mask, gone)
-        if learn:
-            elapsed = min(max(round(observation.timestamp * 1000) - round(float(state["time"]) * 1000), 0), LONGEST_HOLD * 1000)
-            adopted = gone
-            if s.hold != float("inf"):
-                parked = history.expire(mask, past.mask, past.still, past.covered, np.int32(elapsed), np.int32(s.hold * 1000))
-                if cv2.countNonZero(parked):
-                    adopted = parked if gone is None else parked | gone
-            clear = cv2.bitwise_not(cv2.dilate(mask, np.ones((5, 5), np.uint8)))
-            restless = cv2.compare(cv2.blur(past.flicker, (5, 5)), s.restless, cv2.CMP_GT)
-            if disparity is not None:
-                revealed = self.ranges.learn(disparity, cv2.erode(clear, np.ones((9, 9), np.uint8)), verdicts.farther, s)
-                if adopted is not None:
-                    self.ranges.adopt(disparity, adopted)
-                adopted = revealed if adopted is None else revealed | adopted
-                if age % 8 == 0 or age < 8:
-                    self.ranges.fill_holes()
-                restless = cv2.bitwise_and(restless, cv2.compare(verdicts.nearer, 128, cv2.CMP_LT))
-            if adopted is not None:
-                colour.adopt(planes, colours.modes, colours.support, adopted)
-            colour.learn(planes, *colours[:3], cv2.bitwise_or(clear, restless), past.still, f(s.memory))
-            colour.luma(colours.modes[0], colours.luma)
-            if observation.descriptors is not None and not (dx or dy):
-                self.shapes.learn(observation.descriptors, mask, 1 / min(age + 2, 50))
-            past.mask[...] = mask
-            state["age"] += 1
-            state["time"][...], state["noise"][...], state["doubt"][...] = observation.timestamp, noise, doubt * 0.9 if doubt > 0.002 else 0
-        return Decision(shake.shifted(mask, -dx, -dy), lighting=light.event)
+            self._learn(view, cues, mask, noise, observation.timestamp, replay, w)
+            for name, value in (("noise", noise), ("shaking", shaking), ("doubt", doubt)):
+                self.state[name][...] = value if value > 1e-3 else 0
+        return self._decision(view, cues, mask, shadows, light.event, w)
+
+    def _compare(self, view: View, colours: Colours, noise: float, shaking: float, doubt: float, w: Weights) -> Cues:
+        gradients = compare_gradients(view.grey, colours.luma, noise, shaking, w)
+        colour = colours.compare(view.planes, gradients.edges, noise, doubt, w)
+        shape = self._nothing if shaking >= 1 else self.shapes.change
+        if view.descriptors is not None:
+            shape = self.shapes.compare(view.descriptors, w)
+        verdicts = Verdicts._make([self._nothing] * 4)
+        if view.disparity is not None:
+            verdicts = self.ranges.compare(view.disparity, colour.distance, self._age, view.from_stereo, w)
+        return Cues(colour, gradients, shape, verdicts)
+
+    def _learn(self, view: View, cues: Cues, mask: Bytes, noise: float, time: float, replay: bool, w: Weights) -> None:
+        """Update every part of the model, and take ghosts out of `mask`."""
+        age, history = self._age, self.history
+        history.watch(view.grey, cues.colour.distance, noise, 0 if replay else 1 / min(age + 10, 100))
+        adopted = self._given_up(view, cues, mask, time, replay)
+        if view.disparity is not None:
+            revealed = self.ranges.learn(view.disparity, mask, cues.range, w)
+            if cv2.countNonZero(adopted):
+                self.ranges.adopt(view.disparity, adopted)
+            adopted |= revealed
+            if age < 8 or age % 8 == 0:
+                self.ranges.fill_holes()
+        if cv2.countNonZero(adopted):
+            self.colours.adopt(view.planes, adopted)
+        restless = cv2.subtract(history.restless(w), cv2.add(cues.range.nearer, cues.range.nearer))
+        clear = ~cv2.dilate(mask, square(2)) | restless
+        self.colours.learn(view.planes, clear, history.still, w)
+        self.textures.learn(cues.texture, clear, 1 / min(age + 1, 50))
+        if view.descriptors is not None:
+            self.shapes.learn(view.descriptors, cues.shape, mask)
+        history.mask[...] = mask
+        self.state["time"][...] = time
+        self.state["age"] += 1
+
+    def _given_up(self, view: View, cues: Cues, mask: Bytes, time: float, replay: bool) -> Bytes:
+        """Foreground that becomes background now: ghosts, which leave `mask` at once, and parked objects."""
+        patience = TRUSTED if replay or view.disparity is not None or self._age < SETTLED else _PATIENCE
+        found = blobs.ghosts(mask, self.history.still, cues.range.nearer, view.planes, self.colours.modes[0], patience)
+        found = self._nothing.copy() if found is None else found
+        mask ^= found
+        if not replay and math.isfinite(self.settings.hold):
+            elapsed = max(round(1000 * time) - round(1000 * float(self.state["time"])), 0)
+            found |= self.history.parked(mask, elapsed, round(1000 * self.settings.hold))
+        return found
+
+    def _decision(self, view: View, cues: Cues, mask: Bytes, shadows: Bytes, event: bool, w: Weights) -> Decision:
+        seen = {
+            "colour": cues.colour.distance > w.threshold,
+            "texture": cues.texture.votes > 191,
+            "shape": cues.shape > 127,
+        }
+        if view.disparity is not None:
+            seen["range"] = cues.range.nearer > 127
+        pictures = {name: view.to_frame(flags.view(np.uint8) * np.uint8(255)) for name, flags in seen.items()}
+        return Decision(view.to_frame(mask), pictures, view.to_frame(cv2.medianBlur(shadows, 3)), event)

@@ -1,18 +1,21 @@
 """Compiling loops over many planes of pixels into vector code.
 
 Kernels write `f(0.5)` for a constant, since a bare literal would widen the arithmetic to 64 bits, and they choose
-between values with conditional expressions, which compile to blends. Numba's cache does not see a change in another
-file, so a kernel calls only the functions of its own.
+between values with conditional expressions, which compile to blends.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.core.compiler import Compiler
 
-f = np.float32
+from stereofg.backends.cpu import compiling
+from stereofg.threads import run_bands
+
+f: Any = np.float32
+_BAND_PIXELS = 100_000  # a smaller band is done sooner than a thread wakes
 
 
 class _DistinctArrays(Compiler):
@@ -23,10 +26,24 @@ class _DistinctArrays(Compiler):
         self.state.flags.noalias = True
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    options = {"fastmath": {"nnan", "nsz"}, "error_model": "numpy", "pipeline_class": _DistinctArrays}
-    return njit(nogil=True, cache=True, **options)(function)
+kernel = partial(compiling.kernel, fastmath={"nnan", "nsz"}, pipeline_class=_DistinctArrays)
+inlined = partial(compiling.inlined, fastmath={"nnan", "nsz"})
 
 
-def inline(function: Callable[..., Any]) -> Callable[..., Any]:
-    return njit(forceinline=True, fastmath={"nnan", "nsz"}, error_model="numpy")(function)
+def in_bands(function: Callable[..., None], size: tuple[int, ...], *arguments: Any) -> None:
+    """Call `function(*arguments, start, stop)` for all the rows of a frame of `size`."""
+    run_bands(partial(function, *arguments), size[0], least=1 + _BAND_PIXELS // size[1])
+
+
+def square(radius: int) -> np.ndarray:
+    return np.ones((2 * radius + 1,) * 2, np.uint8)
+
+
+@inlined
+def ramp(value: float) -> float:
+    return min(max(value, f(0)), f(1))
+
+
+@inlined
+def share(byte: int) -> float:
+    return f(byte) * f(1 / 255)

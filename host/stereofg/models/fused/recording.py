@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from copy import deepcopy
 
-import cv2
 import numpy as np
 
 from stereofg.models.fused.ranges import UNKNOWN
@@ -32,4 +31,4 @@ def first_estimate(samples: list[Observation]) -> tuple[Bytes, Range]:
     model = RangeColorModel(RangeColorModel.Settings(), samples[0].grey.shape, samples[0].image.shape[2])
     model.fit(samples)
     image, disparity = model.background()
-    return image, cv2.patchNaNs(np.array(disparity), UNKNOWN)
+    return image, np.fmax(disparity, np.float32(UNKNOWN))

@@ -1,95 +1,71 @@
-"""The shape cue: self-similarity descriptors for regions, and gradients for the pixels between them."""
+"""The shape cue: whether self-similarity, which no gain disturbs, has changed around each pixel."""
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from stereofg.models.fused.pixelwise import f, inline, kernel
-from stereofg.models.fused.settings import FusedSettings
+from stereofg.models.fused.pixelwise import f, inlined, kernel, ramp, square
+from stereofg.models.fused.settings import Weights
 from stereofg.models.interface import Bytes, Range
 
 STRIDE = 4
+_BINS = 80
 
 
 class Shapes(NamedTuple):
-    descriptors: Bytes  # (rows / STRIDE, cols / STRIDE, 80): a running median
+    descriptors: Bytes  # (rows / STRIDE, cols / STRIDE, bins): a running mean
     usual: Range  # each descriptor's usual distance from it
+    change: Bytes  # (rows, cols): the last comparison, which serves until there are new descriptors
 
     @classmethod
-    def blank(cls, shape: tuple[int, int]) -> "Shapes":
-        grid = -(-shape[0] // STRIDE), -(-shape[1] // STRIDE)
-        return cls(np.zeros((*grid, 80), np.uint8), np.zeros(grid, f))
+    def blank(cls, size: tuple[int, int]) -> "Shapes":
+        grid = -(-size[0] // STRIDE), -(-size[1] // STRIDE)
+        return cls(np.zeros((*grid, _BINS), np.uint8), np.zeros(grid, f), np.zeros(size, np.uint8))
 
-    def start(self, descriptors: Bytes) -> None:
-        self.descriptors[...] = descriptors
-        self.usual[...] = 4
+    def start(self, descriptors: Bytes | None) -> None:
+        self.descriptors[...] = 0 if descriptors is None else descriptors
+        self.usual[...] = 255 if descriptors is None else 4
+        self.change[...] = 0
 
-    def compare(self, descriptors: Bytes, shape: tuple[int, int], settings: FusedSettings) -> Bytes:
+    def compare(self, descriptors: Bytes, w: Weights) -> Bytes:
         """From 0, where the shape is the model's, to 255, where it has changed beyond doubt."""
-        change = _change(descriptors, *self, f(settings.shape_threshold))
-        # A descriptor notices an object from several cells away.
-        change = cv2.erode(change, np.ones((3, 3), np.uint8))
-        grown = cv2.resize(change, None, fx=STRIDE, fy=STRIDE, interpolation=cv2.INTER_LINEAR)
-        return np.ascontiguousarray(grown[: shape[0], : shape[1]])
+        change = np.empty(self.usual.shape, np.uint8)
+        _compare(descriptors, self.descriptors, self.usual, w.shape_threshold, change)
+        # A descriptor notices an object from cells away.
+        grown = cv2.resize(cv2.erode(change, square(1)), None, fx=STRIDE, fy=STRIDE)
+        return np.ascontiguousarray(grown[: self.change.shape[0], : self.change.shape[1]])
 
-    def learn(self, descriptors: Bytes, objects: Bytes, rate: float) -> None:
-        near = cv2.dilate(np.ascontiguousarray(objects[::STRIDE, ::STRIDE]), np.ones((5, 5), np.uint8))
-        _learn(descriptors, *self, near, f(rate))
+    def learn(self, descriptors: Bytes, change: Bytes, objects: Bytes) -> None:
+        near = cv2.dilate(np.ascontiguousarray(objects[::STRIDE, ::STRIDE]), square(2))
+        _learn(descriptors, self.descriptors, self.usual, near)
+        self.change[...] = change
 
 
-@inline
-def _distance(now: Bytes, then: Bytes, y: int, x: int) -> f:
+@inlined
+def _distance(now: Bytes, then: Bytes, y: int, x: int) -> float:
     total = np.int32(0)
-    for index in range(80):
+    for index in range(_BINS):
         total = np.int32(total + abs(np.int32(np.int32(now[y, x, index]) - np.int32(then[y, x, index]))))
-    return f(total) * f(1 / 80)
+    return f(total) * f(1 / _BINS)
 
 
 @kernel
-def _change(descriptors: Bytes, model: Bytes, usual: Range, threshold: f) -> Bytes:
-    change = np.empty(usual.shape, np.uint8)
+def _compare(descriptors: Bytes, model: Bytes, usual: Range, threshold: float, change: Bytes) -> None:
     for y in range(usual.shape[0]):
         for x in range(usual.shape[1]):
-            excess = _distance(descriptors, model, y, x) / (threshold + f(1.5) * usual[y, x]) - f(0.5)
-            change[y, x] = np.int32(min(max(excess * f(128), f(0)), f(255)))
-    return change
+            excess = _distance(descriptors, model, y, x) / (threshold + f(1.5) * usual[y, x])
+            change[y, x] = np.int32(f(255) * ramp(f(0.5) * excess - f(0.25)))
 
 
 @kernel
-def _learn(descriptors: Bytes, model: Bytes, usual: Range, near: Bytes, rate: f) -> None:
+def _learn(descriptors: Bytes, model: Bytes, usual: Range, near: Bytes) -> None:
     for y in range(usual.shape[0]):
         for x in range(usual.shape[1]):
             if near[y, x]:
                 continue
-            usual[y, x] += rate * (min(_distance(descriptors, model, y, x), 2 * usual[y, x] + 4) - usual[y, x])
-            for index in range(80):
+            distance = min(max(_distance(descriptors, model, y, x), f(0.01)), f(2) * usual[y, x] + f(4))
+            usual[y, x] += f(0.1) * (distance - usual[y, x])
+            for index in range(_BINS):
                 old = np.int16(model[y, x, index])
-                model[y, x, index] = old + ((np.int16(descriptors[y, x, index]) - old + 4) >> 3)
-
-
-def gradients(grey: Bytes, background: Bytes, noise: float, settings: FusedSettings) -> tuple[Bytes, Bytes]:
-    """The model's edge strength, and a vote on its texture: 0 kept whatever the light, 128 none, 255 replaced."""
-    edges, votes = np.empty((2, *grey.shape), np.uint8)
-    padded = [cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_REPLICATE) for image in (grey, background)]
-    _gradients(*padded, f(settings.texture_noise + 2 * noise**0.5), f(settings.texture_share), edges, votes)
-    return edges, cv2.blur(votes, (5, 5))
-
-
-@kernel
-def _gradients(grey: Bytes, background: Bytes, noise: f, share: f, edges: Bytes, votes: Bytes) -> None:
-    for y in range(edges.shape[0]):
-        for x in range(edges.shape[1]):
-            west, east, north, south = f(grey[y + 1, x]), f(grey[y + 1, x + 2]), f(grey[y, x + 1]), f(grey[y + 2, x + 1])
-            old_west, old_east = f(background[y + 1, x]), f(background[y + 1, x + 2])
-            old_north, old_south = f(background[y, x + 1]), f(background[y + 2, x + 1])
-            old_across, old_down = old_east - old_west, old_south - old_north
-            edges[y, x] = np.int32((abs(old_across) + abs(old_down)) * f(0.5))
-            ratio = (west + east + north + south + f(16)) / (old_west + old_east + old_north + old_south + f(16))
-            ratio = min(ratio, f(2))
-            across, down, old_across, old_down = east - west, south - north, old_across * ratio, old_down * ratio
-            differs = abs(across - old_across) + abs(down - old_down)
-            agrees = abs(across) + abs(down) + abs(old_across) + abs(old_down) - differs
-            replaced = min(max((differs - share * agrees - noise) / noise, f(0)), f(1))
-            kept = min(max((agrees - differs) / (f(2) * noise), f(0)), f(1))
-            votes[y, x] = np.int32(f(128) + f(127) * (replaced - kept))
+                model[y, x, index] = old + ((np.int16(descriptors[y, x, index]) - old + 2) >> 2)
