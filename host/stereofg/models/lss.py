@@ -16,7 +16,7 @@ from stereofg.parameters.limits import check_integer, check_number
 from stereofg.parameters.similarity import BINS
 from stereofg.threads import run_bands
 
-CANDIDATES = 8  # descriptors kept at each place during training
+CANDIDATES = 6  # descriptors kept at each place during training; 720x480 at stride 1 then stays well under 1 GB
 _MAX_RADIUS = 64
 _MAX_AVERAGED = 64  # frames; the step of a longer running mean would be lost in its 8 bits of fraction
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))

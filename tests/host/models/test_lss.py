@@ -149,7 +149,7 @@ def test_a_setting_out_of_range_is_named(setting):
 
 def test_the_dense_model_is_small_enough_at_720x480():
     model = LssModel(LssSettings(stride=1, bits=8), (480, 720), 3)
-    assert sum(array.nbytes for array in model.state.values()) < 550e6
+    assert sum(array.nbytes for array in model.state.values()) < 400e6
 
 
 @pytest.mark.full
