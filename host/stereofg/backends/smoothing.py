@@ -1,7 +1,8 @@
 """The host's morphological smoothing of range, the same after every back end.
 
-An area opening drops islands: patches of smoothly varying disparity with fewer pixels than `parameters.island`.
-Then gaps of at most `parameters.gap` pixels, along rows and then along columns, take the farther of their two ends.
+Stray values at the sides go first. An area opening drops islands: patches of smoothly varying disparity
+with fewer pixels than `parameters.island`. Then gaps of at most `parameters.gap` pixels, along rows and then along
+columns, take the farther of their two ends.
 
 The kernels work on a flat copy with a border of UNKNOWN, in runs: stretches of a row that are smooth or unknown.
 """
@@ -35,7 +36,7 @@ def smooth(disparity: Codes, parameters: StereoParameters) -> NDArray[np.float32
         band = disparity[top : stop + reach]
         codes = cv2.copyMakeBorder(band, 2, 1, 0, pitch - cols, cv2.BORDER_CONSTANT, value=UNKNOWN).ravel()
         starts, parents, areas = np.empty((3, codes.size), np.uint32)
-        _drop_left_strip(codes, pitch, parameters.window // 2)
+        _drop_side_strips(codes, pitch, cols, parameters.window // 2)
         runs = _label_runs(codes, pitch, starts, parents, np.zeros((2, codes.size // LANES), np.int64))
         _drop_islands_and_fill_rows(codes, starts, parents, areas, runs, parameters.island, parameters.gap)
         _fill_columns(codes, pitch, parameters.gap, np.empty(pitch, np.uint16), areas.view(np.uint16))
@@ -46,12 +47,13 @@ def smooth(disparity: Codes, parameters: StereoParameters) -> NDArray[np.float32
 
 
 @kernel
-def _drop_left_strip(codes: Codes, pitch: int, width: int) -> None:
-    """The first columns have too few disparities to fail a test: keep what continues the surface to their right."""
+def _drop_side_strips(codes: Codes, pitch: int, cols: int, width: int) -> None:
+    """The tests are weak in the outermost columns: keep there only what continues the surface further in."""
     for line in range(0, codes.size, pitch):
-        for at in range(line + width - 1, line - 1, -1):
-            if abs(np.intp(codes[at]) - np.intp(codes[at + 1])) > _PIXEL:
-                codes[at] = UNKNOWN
+        for depth in range(min(width, cols - 1) - 1, -1, -1):
+            for at, inward in ((line + depth, 1), (line + cols - 1 - depth, -1)):
+                if abs(np.intp(codes[at]) - np.intp(codes[at + inward])) > _PIXEL:
+                    codes[at] = UNKNOWN
 
 
 @inlined

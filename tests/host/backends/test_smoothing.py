@@ -16,10 +16,9 @@ BOX = StereoParameters(aggregation="box")
 def plain_smooth(codes, parameters):
     """The same rules, by flood fill and a pixel at a time."""
     values = np.where(codes == UNKNOWN, np.nan, codes / 16).astype(np.float32)
-    padded = np.pad(values, ((0, 0), (0, parameters.window)), constant_values=np.nan)
-    for x in reversed(range(parameters.window // 2)):
-        padded[~(abs(padded[:, x] - padded[:, x + 1]) <= 1), x] = np.nan
-    values = padded[:, : codes.shape[1]]
+    for x in reversed(range(min(parameters.window // 2, codes.shape[1] - 1))):
+        for side in (values, values[:, ::-1]):
+            side[~(abs(side[:, x] - side[:, x + 1]) <= 1), x] = np.nan
     unvisited = set(zip(*np.nonzero(np.isfinite(values)), strict=True))
     while unvisited:
         patch = [unvisited.pop()]
@@ -61,6 +60,12 @@ def test_an_island_smaller_than_the_window_gives_way_to_its_surroundings(shape, 
     island = np.s_[10 : 10 + shape[0], 20 : 20 + shape[1]]
     codes[island] = 30 * 16
     assert (smooth(codes, BOX)[island] == expected).all()
+
+
+def test_tall_strips_at_the_sides_go_unless_they_continue_a_surface():
+    codes = np.full((100, 60), 80, np.uint16)
+    codes[:50, :3], codes[:50, -4:] = 0, 400
+    np.testing.assert_array_equal(np.isnan(smooth(codes, BOX)), codes != 80)
 
 
 def test_a_wide_hole_stays_unknown():
