@@ -9,6 +9,7 @@ import os
 import secrets
 import shutil
 import struct
+import threading
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
@@ -140,6 +141,7 @@ class MaskFolder(Output):
     """A folder of PNG files, `PREFIX000000.png` and on, or with `grouped` one such folder for each group.
 
     Each file is marked inside with its `kind`. Marked files of an earlier run are removed; no others are touched.
+    Where there are none, the files appear as they are written.
     """
 
     def __init__(
@@ -161,7 +163,7 @@ class MaskFolder(Output):
 
     def write(self, index: int, mask: Image, group: str = "") -> None:
         """Queue a picture, which must not change afterwards."""
-        if self._in_place and not self.count:
+        if not self.count and (self._in_place or not self._files(self.path)):
             self._folder = self._place(failed=False)
         self._writer.submit(self._store, self._folder / group / f"{self._prefix}{index:0{self._digits}d}.png", mask)
         self.count += 1
@@ -182,7 +184,12 @@ class MaskFolder(Output):
     def _store(self, path: Path, mask: Image) -> None:
         content = cv2.imencode(".png", mask, _PNG_FOR_MASKS if mask.itemsize == 1 else ())[1].tobytes()
         path.parent.mkdir(exist_ok=True)
-        path.write_bytes(content[:_PNG_HEADER] + self._mark + content[_PNG_HEADER:])
+        unfinished = self._draft / f".{threading.get_ident()}"  # so that no reader meets half a file
+        try:
+            unfinished.write_bytes(content[:_PNG_HEADER] + self._mark + content[_PNG_HEADER:])
+            unfinished.replace(path)
+        finally:
+            unfinished.unlink(missing_ok=True)
 
     def _files(self, folder: Path) -> list[Path]:
         return [file for file in folder.glob(self._pattern) if not file.relative_to(folder).parts[0].startswith(".")]

@@ -35,7 +35,7 @@ def mask_frames(
         occupied += cv2.hasNonZero(result.mask)
     assert segmenter.geometry is not None
     log.info(
-        "Segmented %d frames, %d with foreground (%s on %s at %s, %.0f frames/s)",
+        "Segmented %d frames, %d with foreground (%s on %s at %s, %.1f frames/s)",
         sinks.count,
         occupied,
         segmenter.method,

@@ -44,6 +44,15 @@ def test_a_shorter_run_leaves_no_stale_masks_and_nothing_else_is_deleted(tmp_pat
     assert np.array_equal(cv2.imread(str(tmp_path / "mask000001.png"), cv2.IMREAD_UNCHANGED), MASK)
 
 
+def test_masks_appear_at_once_only_where_they_replace_none(tmp_path):
+    for start in 0, 20:
+        with MaskFolder(tmp_path) as folder:
+            for index in range(start, start + 20):
+                folder.write(index, MASK)
+            assert min(tmp_path.glob("*.png")).name == "mask000000.png"
+    assert names(tmp_path)[0] == "mask000020.png"
+
+
 def test_masks_that_are_not_ours_are_neither_replaced_nor_mixed_with(tmp_path):
     write_image(tmp_path / "mask000009.png", MASK)
     with pytest.raises(InputError, match=r"mask000009\.png was not written by stereofg"):
