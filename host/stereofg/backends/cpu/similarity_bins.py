@@ -27,6 +27,11 @@ BIN_WORDS = BINS // 4
 
 
 @inlined
+def keep_least(minima: Words, at: int, ssd: Any) -> None:
+    store(minima, at, minimum(column_at(minima, at), ssd))
+
+
+@inlined
 def _take_minimum(minima: Words, at: int) -> Vector:
     least = column_at(minima, at)
     store(minima, at, splat(UNSET, np.int32, LANES))

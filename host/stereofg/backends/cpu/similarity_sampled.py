@@ -5,22 +5,9 @@ from typing import Any
 import numpy as np
 
 from stereofg.backends.cpu.compiling import inlined, kernel
-from stereofg.backends.cpu.similarity_bins import normalise
-from stereofg.backends.cpu.similarity_strips import (
-    ACROSS,
-    DOWN,
-    ENERGY,
-    LANES,
-    Words,
-    column_at,
-    dot_pairs,
-    keep_least,
-    line_start,
-    no_sums,
-    slide,
-    subtract_pairs,
-    take_line,
-)
+from stereofg.backends.cpu.similarity_bins import keep_least, normalise
+from stereofg.backends.cpu.similarity_strips import ACROSS, DOWN, ENERGY, LANES, Words, column_at, line_start, take_line
+from stereofg.backends.cpu.similarity_sums import dot_pairs, no_sums, slide, subtract_pairs
 from stereofg.backends.cpu.vectors import Vector, splat, store
 from stereofg.parameters.similarity import (
     MARGIN,
