@@ -20,7 +20,7 @@ Pair = tuple[Bytes, Bytes]
 EMPTY = 8  # frames of the empty room, with which a clip starts
 _BUSY = 16  # frames of people walking, which then play back and forth
 _BUSY_FROM = 4.0  # seconds into the scene
-_VIDEO_PIXELS = 360 * 320 * 240
+_VIDEO_PIXELS = 240 * 320 * 240
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Clip:
     @property
     def length(self) -> int:
         """Frames in each video."""
-        return min(max(_VIDEO_PIXELS // (self.size[0] * self.size[1]), 48), 360)
+        return min(max(_VIDEO_PIXELS // (self.size[0] * self.size[1]), 32), 360)
 
     @property
     def mode(self) -> Mode:

@@ -40,6 +40,9 @@ class Segmenting(NamedTuple):
     share: int = 4  # the clip is cut to one part in so many
     extra: str | None = None  # the feature that the task adds: "fit", "save", "load", "rectify" or "write"
 
+    def _count(self, clip: Clip) -> int:
+        return max(clip.length // self.share, BATCH)
+
     def command(self, clip: Clip) -> Job:
         if self.extra == "load":
             saved_segmenter(clip)
@@ -52,7 +55,7 @@ class Segmenting(NamedTuple):
         method = [] if self.method == "fused" else ["--method", self.method, "--training-frames", EMPTY]
         fitting = ["--fit-frames", EMPTY] if self.extra == "fit" else ["--no-fit"]
         words = ["segment", *_inputs(clip, self.views), "--masks", clip.path("masks"), *method, *fitting]
-        return _command(clip, [*words, *options.get(self.extra, [])], clip.length // self.share)
+        return _command(clip, [*words, *options.get(self.extra, [])], self._count(clip))
 
     def in_memory(self, clip: Clip) -> Job:
         def run() -> None:
@@ -64,12 +67,12 @@ class Segmenting(NamedTuple):
                 )
             if self.extra == "fit":
                 segmenter.fit_frames(clip.pairs(EMPTY))
-            pairs = clip.pairs(clip.length // self.share)
+            pairs = clip.pairs(self._count(clip))
             drain(result.mask for result in segmenter.stream(pair if self.views == 2 else pair[0] for pair in pairs))
             if self.extra == "save":
                 segmenter.save(clip.path("saved.npz"))
 
-        return Job(run, clip.length // self.share)
+        return Job(run, self._count(clip))
 
 
 def _new_process(*words: object) -> Job:

@@ -28,7 +28,7 @@ _LARGEST_SIDE = 4096
 @click.option("--interface", type=click.Choice(("API", "CLI"), case_sensitive=False), help="Only this one. [both]")
 @click.option("--size", "sizes", multiple=True, type=options.Pair(), metavar="WxH", help="[five, 160x120 to 1280x720]")
 @click.option("--threads", multiple=True, type=click.IntRange(1, 1024), metavar="N", help="For both sides. [1 and all]")
-@click.option("--seconds", type=float, default=0.1, help="How long each side of a comparison is timed.")
+@click.option("--seconds", type=float, default=0.06, help="How long each side of a comparison is timed.")
 @click.option("--avx2", is_flag=True, help="Hold both sides to AVX2. The kernels are compiled once more.")
 @click.option("--middlebury", type=options.PATH, metavar="DIR", help="Also score stereo on these scenes.")
 @click.option(
