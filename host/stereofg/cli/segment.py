@@ -60,6 +60,8 @@ def segment(
         startup.segmenter(recording.sample(_CHECKED_FRAMES), recording.fps) as segmenter,
         Sinks(outputs, segmenter, recording.fps, digits=digits) as sinks,
     ):
+        if inputs["colour"] is None and (learned := segmenter.background_image) is not None:
+            recording.colour = learned.ndim == 3  # a colour camera's night is read as its day was
         if fit and not model.model and "training_frames" not in startup.settings:
             segmenter.fit_frames(progress(recording.sample(fit_frames), "Fitting", min(fit_frames, len(recording))))
         frames = progress(startup.watch(recording, segmenter), "Segmenting", len(recording))

@@ -163,6 +163,13 @@ def test_a_saved_model_goes_on_exactly_and_a_stretch_keeps_its_numbers(folder, s
     run("segment", "small", "--model", "m.npz", "--masks", "x", fails="161x50 but the model's is 161x121")
 
 
+def test_a_recording_without_colour_is_read_as_the_models_was(shots):
+    segment("left.mkv", "--frames", ":4", "--save-model", "m.npz")
+    save("night", [shots[0].image[..., 1]] * 2)
+    segment("night", "--model", "m.npz", "--masks", "out")
+    assert len(masks()) == 2
+
+
 def test_ignore_and_settings_reach_the_segmenter(folder):
     region = np.zeros((121, 161), np.uint8)
     region[:, :80] = 255
