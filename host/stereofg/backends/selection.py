@@ -13,7 +13,7 @@ from stereofg.errors import DeviceError, InputError
 from stereofg.parameters.limits import check_choice
 
 SOFTWARE = ("cpu", "golden")
-SEARCHED_LINKS = ("usb",)  # what `auto` tries, fastest first; a serial port could be anything
+SEARCHED_LINKS = ("pcie", "usb")  # what `auto` tries, fastest first; a serial port could be anything
 # Each link's module is loaded only when it is used. A name may add an address: "usb:1209:0001", "serial:COM3".
 _LINKS = {
     "usb": ("usb_link", "UsbTransport"),

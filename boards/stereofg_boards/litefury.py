@@ -1,0 +1,172 @@
+"""The LiteFury (Artix-7, PCIe 2.0 x4): a Vivado project with LitePCIe around the device, and its kernel driver."""
+
+import logging
+import shutil
+import tempfile
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import Any
+
+from amaranth_boards.nitefury import LitefuryPlatform
+from litepcie.phy.s7pciephy import S7PCIEPHY
+from litex.build.generic_platform import IOStandard, Misc, Pins, Subsignal
+from litex.build.xilinx import Xilinx7SeriesPlatform
+from litex.gen import LiteXModule
+from litex.soc.cores.clock import S7PLL
+from litex.soc.integration import export
+from litex.soc.integration.soc_core import SoCMini
+from litex.soc.interconnect.csr import CSRStatus, CSRStorage
+from migen import ClockDomain, ClockSignal, Instance, ResetSignal
+
+from stereofg.atomic import replacing
+from stereofg.backends.device.pcie_format import COUNTER_BITS, IDENTITY, REGISTER_BASE
+from stereofg.parameters import SimilarityParameters, StereoParameters
+from stereofg_hdl.device import DeviceConfig
+from stereofg_hdl.dma import WORD_BITS, DmaDevice
+from stereofg_hdl.yosys import to_verilog
+
+CONFIG = DeviceConfig(
+    stereo=StereoParameters(disparities=64),
+    similarity=SimilarityParameters(),
+    max_width=640,
+    lanes=28,
+    word_bits=WORD_BITS,
+)
+MHZ = 100
+TOP, DEVICE = "litefury", "stereofg_device"
+
+_PART = f"{LitefuryPlatform.device}-{LitefuryPlatform.package}-{LitefuryPlatform.speed}"
+_REGISTER_PAGE_BYTES = 0x800
+_UDEV_RULE = '# Lets the user at the console open the card.\nSUBSYSTEM=="litepcie", TAG+="uaccess"\n'
+# The card does not wire its lanes to the transceivers in the order that Xilinx's core assumes.
+_LANE_SITES = ("X0Y6", "X0Y4", "X0Y5", "X0Y7")
+_BITSTREAM_PROPERTIES = {
+    "CFGBVS": "VCCO",
+    "CONFIG_VOLTAGE": "3.3",
+    # These three shorten the load from flash, which must end before the host scans its bus.
+    "BITSTREAM.CONFIG.SPI_BUSWIDTH": "4",
+    "BITSTREAM.CONFIG.CONFIGRATE": "16",
+    "BITSTREAM.GENERAL.COMPRESS": "TRUE",
+}
+
+
+def _pins() -> list[tuple[Any, ...]]:
+    """amaranth-boards' pins, in LiteX's terms."""
+    resources = {resource.name: resource for resource in LitefuryPlatform.resources}
+    pcie = {subsignal.name: subsignal.ios[0] for subsignal in resources["pcie"].ios}
+
+    def pair(prefix: str, pins: Any, *constraints: Any) -> list[Subsignal]:
+        return [Subsignal(prefix + side, Pins(*getattr(pins, side).names), *constraints) for side in "pn"]
+
+    level = IOStandard("LVCMOS33")
+    reset = Subsignal("rst_n", Pins(*pcie["rst"].names), level, Misc("PULLUP=TRUE"))
+    return [
+        ("clk200", 0, *pair("", resources["clk200"].ios[0], IOStandard("DIFF_SSTL15"))),
+        ("pcie_clkreq_n", 0, Pins(*pcie["clkreq"].names), level),
+        ("pcie", 0, reset, *(signal for name in ("clk", "rx", "tx") for signal in pair(f"{name}_", pcie[name]))),
+    ]
+
+
+def _platform() -> Xilinx7SeriesPlatform:
+    platform = Xilinx7SeriesPlatform(_PART, _pins(), toolchain="vivado")
+    flow = platform.toolchain
+    # LiteX passes each command through `str.format`, hence the doubled braces.
+    cells = "[get_cells -hierarchical -filter {{NAME=~pcie_s7/*%s.gtpe2_channel_i}}]"
+    flow.pre_placement_commands.append(f"reset_property LOC {cells % 'gtp_channel'}")
+    for lane, site in enumerate(_LANE_SITES):
+        channel = cells % f"pipe_lane[{lane}].gt_wrapper_i/gtp_channel"
+        flow.pre_placement_commands.append(f"set_property LOC GTPE2_CHANNEL_{site} {channel}")
+    properties = _BITSTREAM_PROPERTIES.items()
+    flow.bitstream_commands = [f"set_property {name} {value} [current_design]" for name, value in properties]
+    flow.additional_commands = ['if {{[get_property SLACK [get_timing_paths]] < 0}} {{error "a clock misses timing"}}']
+    return platform
+
+
+class _Clocks(LiteXModule):
+    def __init__(self, platform: Xilinx7SeriesPlatform) -> None:
+        self.cd_sys = ClockDomain("sys")
+        oscillator = platform.request("clk200")
+        platform.add_period_constraint(oscillator.p, 1e9 / 200e6)
+        self.pll = S7PLL(speedgrade=-int(LitefuryPlatform.speed))
+        self.pll.register_clkin(oscillator, 200e6)
+        self.pll.create_clkout(self.cd_sys, MHZ * 1e6)
+
+
+class _Link(LiteXModule):
+    """`DmaDevice` on a DMA channel. Its registers get their addresses in the order in which they are made."""
+
+    def __init__(self, dma: Any) -> None:
+        self.identity = CSRStatus(32, reset=IDENTITY, name="identity")
+        self.accepted = CSRStatus(COUNTER_BITS, name="accepted")
+        self.consumed = CSRStorage(COUNTER_BITS, name="consumed")
+        self.specials += Instance(
+            DEVICE,
+            i_clk=ClockSignal("sys"),
+            i_rst=ResetSignal("sys"),
+            i_enable=dma.reader.enable & dma.writer.enable,
+            o_accepted=self.accepted.status,
+            i_consumed=self.consumed.storage,
+            i_s_axis_tdata=dma.source.data,
+            i_s_axis_tvalid=dma.source.valid,
+            o_s_axis_tready=dma.source.ready,
+            o_m_axis_tdata=dma.sink.data,
+            o_m_axis_tvalid=dma.sink.valid,
+            i_m_axis_tready=dma.sink.ready,
+        )
+
+
+class _Card(SoCMini):
+    mem_map = {"csr": 0}  # noqa: RUF012
+    csr_map = {"link": REGISTER_BASE // _REGISTER_PAGE_BYTES}  # noqa: RUF012
+
+    def __init__(self, platform: Xilinx7SeriesPlatform) -> None:
+        self.crg = _Clocks(platform)
+        super().__init__(platform, MHZ * 1e6, ident="stereofg", ident_version=False)
+        self.comb += platform.request("pcie_clkreq_n").eq(0)
+        self.pcie_phy = S7PCIEPHY(platform, platform.request("pcie"), data_width=WORD_BITS)
+        self.add_pcie(phy=self.pcie_phy, ndmas=1, address_width=64, msis={})
+        # A multiplexer gives the transceivers one of these two clocks, so no path runs from one to the other.
+        platform.add_false_path_constraints(self.pcie_phy.cd_clk125.clk, self.pcie_phy.cd_clk250.clk)
+        self.link = _Link(self.pcie_dma0)
+
+
+def write_project(out: Path, config: DeviceConfig = CONFIG) -> None:
+    """Write gateware/, which `vivado -mode batch -source litefury.tcl` builds, and driver/, which `make` builds."""
+    with tempfile.TemporaryDirectory() as name:
+        draft = Path(name)
+        card = _write_gateware(draft / "gateware", config)
+        _write_driver(draft / "driver", card)
+        for file in sorted(path for path in draft.rglob("*") if path.is_file()):
+            with replacing(out / file.relative_to(draft)) as target:
+                shutil.copy(file, target)
+
+
+def _write_gateware(folder: Path, config: DeviceConfig) -> _Card:
+    folder.mkdir()
+    source = folder / f"{DEVICE}.v"
+    source.write_text(to_verilog(DmaDevice(config), DEVICE))
+    logging.disable(logging.INFO)  # LiteX narrates every step on the root logger
+    try:
+        card = _Card(_platform())
+        card.platform.add_source(str(source))
+        card.finalize()
+        card.platform.build(card, build_dir=str(folder), build_name=TOP, run=False)
+    finally:
+        logging.disable(logging.NOTSET)
+    script = folder / f"{TOP}.tcl"
+    script.write_text(script.read_text().replace(f"{folder.resolve()}/", ""))  # so that the project can be moved
+    return card
+
+
+def _write_driver(folder: Path, card: _Card) -> None:
+    # LitePCIe's own function for this needs distutils, which Python 3.12 lacks.
+    with as_file(files("litepcie") / "software") as software:
+        shutil.copytree(software, folder, ignore=shutil.ignore_patterns("__*"))
+    headers = {
+        "csr.h": export.get_csr_header(card.csr_regions, card.constants, with_access_functions=False),
+        "soc.h": export.get_soc_header(card.constants, with_access_functions=False),
+        "mem.h": export.get_mem_header(card.mem_regions),
+    }
+    for name, text in headers.items():
+        (folder / "kernel" / name).write_text(text)
+    (folder / "70-stereofg-pcie.rules").write_text(_UDEV_RULE)
