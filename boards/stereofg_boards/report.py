@@ -68,4 +68,6 @@ class Report:
 
 def _timing(constraint: float, achieved: float) -> ClockTiming:
     constrained = not math.isclose(constraint, UNCONSTRAINED_MHZ, rel_tol=0.01)
-    return ClockTiming(round(constraint, 2) if constrained else None, round(achieved, 2))
+    return ClockTiming(
+        round(constraint, 2) if constrained else None, math.floor(100 * achieved) / 100
+    )  # rounding up could pass a miss
