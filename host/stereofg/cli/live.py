@@ -1,7 +1,6 @@
 """`stereofg live`: from cameras to masks, with a preview, until it is stopped."""
 
 import logging
-import os
 from contextlib import ExitStack
 from dataclasses import replace
 from math import inf
@@ -59,7 +58,6 @@ def live(
     Ctrl-C finishes the outputs and saves the model. With `--model FILE --save-model FILE`, the same command starts
     a model the first time and resumes it from then on.
     """
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # or it warns at every try to reopen a missing camera
     from stereofg.live.loop import LiveLoop
     from stereofg.live.preview import Preview
     from stereofg.run import Startup, check_sinks

@@ -39,6 +39,7 @@ function showStatus(status) {
     Dropped: status.dropped,
     Skew: fixed(status.skew_ms, 1, " ms"),
     Source: status.source,
+    "Last event": status.events.at(-1)?.text ?? null,
   }).filter(([, value]) => value !== null);
   byId("figures").replaceChildren(...rows.map(([name, value]) => element("div", element("dt", name), element("dd", value))));
   const line = ({ time, text }) => element("li", `${new Date(time * 1000).toLocaleString()}: ${text}`);
