@@ -2,6 +2,7 @@
 PYTHON ?= python3
 JOBS ?= auto
 
+EXTRAS := sim,boards,dev
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/pytest -n $(JOBS) --maxprocesses 8 --dist worksteal
@@ -51,7 +52,7 @@ endef
 	touch $@
 
 .venv/installed-extras: pyproject.toml
-	$(call install,.[sim,boards,dev])
+	$(call install,.[$(EXTRAS)])
 	touch $@ .venv/installed
 
 # cocotb 2 needs Verilator 5.036, which is newer than most systems have. Without it the benches run on Icarus.

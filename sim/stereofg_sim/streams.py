@@ -4,9 +4,10 @@ import random
 from collections import deque
 from collections.abc import Iterable, Mapping
 from functools import reduce
-from typing import Any
+from typing import Any, SupportsInt
 
 import cocotb
+import numpy as np
 from amaranth.hdl import Const
 from cocotb.clock import Clock
 from cocotb.simtime import get_sim_time
@@ -33,6 +34,11 @@ async def reset(dut: Any) -> None:
     dut.rst.value = 0
 
 
+def numpy_random() -> np.random.Generator:
+    """A generator that follows the test's seed."""
+    return np.random.default_rng(random.getrandbits(32))
+
+
 def clock_count() -> int:
     return int(get_sim_time("ns")) // PERIOD_NS
 
@@ -56,7 +62,7 @@ class Source(_Port):
         self.payload.value = 0
         cocotb.start_soon(self._drive())
 
-    def send(self, items: Iterable[int | Mapping[str, int]]) -> None:
+    def send(self, items: Iterable[SupportsInt | Mapping[str, int]]) -> None:
         """Queue items and return at once. An item of a stream of structures may be a mapping of its fields."""
         self.queue.extend(self._pack(item) if isinstance(item, Mapping) else int(item) for item in items)
 
@@ -138,7 +144,7 @@ class Sink(_Port):
             self._done.set()
 
 
-def image_items(values: Iterable[int], width: int, bits: int) -> list[int]:
+def image_items(values: Iterable[SupportsInt], width: int, bits: int) -> list[int]:
     """What an image stream of `bits` carries for one frame's `values`: each with its `eol` and `eof`."""
     items = [int(value) | (n % width == width - 1) << bits for n, value in enumerate(values)]
     items[-1] |= 2 << bits

@@ -50,6 +50,7 @@ class Decision(wiring.Component):
     latency = SUBPIXEL_BITS + 6
 
     def __init__(self, count: int) -> None:
+        self.count = count
         pixel = {"even": In(finalist(count)), "odd": In(finalist(count)), "searched": In(range(count + 1))}
         thresholds = dict.fromkeys(("uniqueness", "max_cost"), In(COST_BITS))
         super().__init__({**pixel, "textured": In(1), **thresholds, "match": Out(match(count))})

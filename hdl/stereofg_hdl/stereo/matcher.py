@@ -1,7 +1,5 @@
 """The lanes and what follows them, as one pipeline from census codes to disparities."""
 
-from functools import partial
-
 from amaranth.hdl import Cat, Module, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
@@ -42,10 +40,12 @@ class Matcher(wiring.Component):
         semi_global = parameters.aggregation == "sgm"
         self.lanes = lanes = semi_global_lanes(count) if semi_global else Lanes(count=count, skew=1)
 
-        window = {"window": parameters.window, "shift": parameters.column_shift}
-        sums = partial(WindowSums, **window, max_width=max_width, interleave=lanes.interleave)
-        self._sums = [sums(len(each), most=CENSUS_BITS) for each in lanes.slices]
-        self._texture = sums(1, most=GRADIENT_CAP)
+        def sums(images: int, most: int) -> WindowSums:
+            window = {"window": parameters.window, "shift": parameters.column_shift}
+            return WindowSums(images, most=most, **window, max_width=max_width, interleave=lanes.interleave)
+
+        self._sums = [sums(len(each), CENSUS_BITS) for each in lanes.slices]
+        self._texture = sums(1, GRADIENT_CAP)
         most = self._sums[0].largest
         self._paths = PathSums(count, most=most, top=self._reach, max_width=max_width) if semi_global else None
         self._left, self._right = LeftSearch(lanes), RightSearch(lanes)

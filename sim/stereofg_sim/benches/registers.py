@@ -5,14 +5,17 @@ from functools import partial
 from typing import Any
 
 import cocotb
+from cocotb.triggers import ClockCycles
 
+from stereofg_hdl.memories import Fifo
 from stereofg_hdl.streams import SkidBuffer, StreamRegister
-from stereofg_sim.runner import Bench
-from stereofg_sim.streams import TRAFFIC, Sink, Source, start
+from stereofg_sim.runner import Bench, design
+from stereofg_sim.streams import TRAFFIC, Sink, Source, reset, start
 
 BENCHES = [
     Bench("skid-buffer", __name__, partial(SkidBuffer, 12), simulator="icarus"),
     Bench("stream-register", __name__, partial(StreamRegister, 12), simulator="icarus"),
+    Bench("fifo", __name__, partial(Fifo, 12, address_bits=3), simulator="icarus"),
 ]
 
 
@@ -25,5 +28,20 @@ async def items_keep_their_order(dut: Any, idle: float, stall: float) -> None:
     source.send(items)
     assert await sink.receive(len(items)) == items
     if not idle and not stall:
-        assert sink.clocks[-1] - source.clocks[0] == len(items)
+        assert sink.clocks[-1] - source.clocks[0] == len(items) - 1 + (
+            Fifo.LATENCY if isinstance(design(), Fifo) else 1
+        )
+    await sink.expect_silence(10)
+
+
+@cocotb.test
+async def a_reset_empties_it(dut: Any) -> None:
+    source, sink = Source(dut, "i"), Sink(dut, "o", stall=1.0)
+    await start(dut)
+    source.send(range(20))
+    await ClockCycles(dut.clk, 30)
+    await reset(dut)
+    sink.stall = 0.0
+    source.send([100, 101])
+    assert await sink.receive(2) == [100, 101]
     await sink.expect_silence(10)

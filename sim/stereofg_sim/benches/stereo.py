@@ -14,7 +14,7 @@ from stereofg.parameters.stereo import UNKNOWN, StereoParameters
 from stereofg_hdl.stereo import StereoCore
 from stereofg_hdl.stereo.paths import semi_global_lanes
 from stereofg_sim.runner import Bench, design
-from stereofg_sim.streams import TRAFFIC, Sink, Source, check_items, image_items, reset, start
+from stereofg_sim.streams import TRAFFIC, Sink, Source, check_items, image_items, numpy_random, reset, start
 
 
 def _bench(aggregation: str, disparities: int, max_width: int, name: str = "", **options: Any) -> Bench:
@@ -40,13 +40,9 @@ class _Frame(NamedTuple):
     parameters: StereoParameters
 
 
-def _generator() -> np.random.Generator:
-    return np.random.default_rng(random.getrandbits(32))
-
-
 def _scene(height: int, width: int, parameters: StereoParameters | None = None) -> _Frame:
     """A noisy pair whose texture fades out to one side, and whose disparity changes in steps."""
-    parameters, generator = parameters or design().parameters, _generator()
+    parameters, generator = parameters or design().parameters, numpy_random()
     contrast = np.linspace(1, 0.02, width) ** 2
     right = 128 + generator.uniform(-127, 127, (height, width)) * contrast
     shifts = np.repeat(generator.integers(0, parameters.disparities, width // 12 + 1), 12)[:width]
@@ -113,7 +109,7 @@ async def flat_and_saturated_images_match(dut: Any) -> None:
     await start(dut)
     shape = 11, min(_wide(), 30)
     black, white = np.zeros(shape, np.uint8), np.full(shape, 255, np.uint8)
-    speckle = _generator().choice(np.array([0, 255], np.uint8), shape)
+    speckle = numpy_random().choice(np.array([0, 255], np.uint8), shape)
     # Every code of this pair differs in nearly all bits, which drives the sums to their limits.
     bowl = np.add.outer(np.arange(shape[0]), np.arange(shape[1]) * 3).astype(np.uint8)
     pairs = [(black, black), (white, black), (speckle, speckle), (speckle, ~speckle), (bowl, ~bowl)]

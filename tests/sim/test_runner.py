@@ -1,0 +1,131 @@
+"""A bench passes only if the gateware is right and its tests really ran."""
+
+from dataclasses import replace
+from functools import partial
+
+import pytest
+from amaranth.hdl import Module, Mux
+from click.testing import CliRunner
+
+from stereofg import DeviceError, InputError
+from stereofg_hdl import scheduler, window
+from stereofg_hdl.stereo import census, decision, matcher, paths, search
+from stereofg_hdl.streams import SkidBuffer
+from stereofg_sim import simulators
+from stereofg_sim.__main__ import main
+from stereofg_sim.benches import all_benches
+from stereofg_sim.runner import Bench, BenchFailure
+
+BENCHES = {bench.name: bench for bench in all_benches()}
+
+
+def less_or_equal(a, b):
+    return a <= b
+
+
+def full(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
+@pytest.mark.parametrize(
+    ("bench", "module", "name", "broken"),
+    [
+        ("window-5x7", window, "_WRITE_BACK_CLOCKS", 2),
+        ("left-search", search, "less", less_or_equal),
+        full("scheduler", scheduler, "_SLACK", -8),
+        full("paths", paths, "lesser", lambda a, b: Mux(a < b - 1, a, b)),
+        full("stereo-box-19", census, "less", less_or_equal),
+        full("stereo-box-19", search, "less", less_or_equal),
+        full("stereo-box-19", decision, "less", less_or_equal),
+        full("stereo-box-19", matcher, "less", less_or_equal),
+        full("stereo-sgm-6", paths, "less", less_or_equal),
+    ],
+    ids=lambda value: getattr(value, "__name__", None),
+)
+def test_broken_gateware_fails_its_bench(bench, module, name, broken, monkeypatch):
+    monkeypatch.setattr(module, name, broken)
+    with pytest.raises(BenchFailure, match="AssertionError"):
+        BENCHES[bench].run()
+
+
+def test_a_withdrawn_item_breaks_the_stream_contract(monkeypatch):
+    def impatient(self, platform):
+        m = Module()
+        m.d.comb += self.i.ready.eq(1)
+        m.d.sync += [self.o.valid.eq(self.i.valid), self.o.payload.eq(self.i.payload)]
+        return m
+
+    monkeypatch.setattr(SkidBuffer, "elaborate", impatient)
+    with pytest.raises(BenchFailure, match="withdrew or changed"):
+        BENCHES["skid-buffer"].run()
+
+
+def test_a_bench_that_runs_no_test_fails():
+    with pytest.raises(BenchFailure, match="no cocotb test ran"):
+        replace(BENCHES["skid-buffer"], tests="misspelt").run()
+
+
+def test_a_skipped_test_fails_its_bench(tmp_path, monkeypatch):
+    (tmp_path / "lazy.py").write_text("import cocotb\n\n@cocotb.test(skip=True)\nasync def later(dut):\n    pass\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(BenchFailure, match="1 of 1 tests did not pass"):
+        Bench("lazy", "lazy", partial(SkidBuffer, 12), simulator="icarus").run()
+
+
+@pytest.mark.parametrize("simulator", ["icarus", full("verilator")])
+def test_waveforms_are_written_on_request(simulator, tmp_path, monkeypatch):
+    monkeypatch.setenv("STEREOFG_WAVES", str(tmp_path / "waves"))
+    replace(BENCHES["skid-buffer"], simulator=simulator).run()
+    (waves,) = (tmp_path / "waves").glob("skid-buffer.*")
+    assert waves.stat().st_size > 1000
+
+
+@pytest.mark.parametrize(
+    ("installed", "demanded", "chosen"),
+    [
+        ({"verilator", "icarus"}, "", "verilator"),
+        ({"icarus"}, "", "icarus"),
+        ({"verilator", "icarus"}, "icarus", "icarus"),
+    ],
+)
+def test_the_simulator_is_the_demanded_else_the_preferred_else_the_other(installed, demanded, chosen, monkeypatch):
+    monkeypatch.setattr(simulators, "_installed", installed.__contains__)
+    monkeypatch.setenv("STEREOFG_SIMULATOR", demanded)
+    assert simulators.choose_simulator("verilator") == chosen
+
+
+@pytest.mark.parametrize(
+    ("installed", "demanded", "error", "message"),
+    [
+        (set(), "", DeviceError, "install Verilator"),
+        ({"icarus"}, "verilator", DeviceError, "verilator is not installed"),
+        ({"icarus"}, "icarsu", InputError, "did you mean 'icarus'"),
+    ],
+)
+def test_a_missing_simulator_is_an_error(installed, demanded, error, message, monkeypatch):
+    monkeypatch.setattr(simulators, "_installed", installed.__contains__)
+    monkeypatch.setenv("STEREOFG_SIMULATOR", demanded)
+    with pytest.raises(error, match=message):
+        BENCHES["skid-buffer"].run()
+
+
+def test_the_command_runs_benches_by_name():
+    result = CliRunner().invoke(main, ["skid*"])
+    assert (result.exit_code, result.output[:17]) == (0, "pass skid-buffer:")
+    result = CliRunner().invoke(main, ["skid*", "nothing"])
+    assert result.exit_code == 2
+    assert "no bench is called 'nothing'" in result.output
+
+
+def test_the_command_fails_when_a_bench_does(monkeypatch):
+    def fail(bench):
+        raise BenchFailure(bench.name)
+
+    monkeypatch.setattr(Bench, "run", fail)
+    result = CliRunner().invoke(main, ["skid-buffer", "fifo"])
+    assert result.exit_code == 1
+    assert "2 of 2 benches failed" in result.output
+
+
+def test_bench_names_are_unique():
+    assert len(BENCHES) == len(all_benches())
