@@ -1,5 +1,6 @@
 """From the pixel layouts of files to grey or BGR arrays."""
 
+from functools import cache
 from typing import Any
 
 import cv2
@@ -28,14 +29,17 @@ class FrameConverter:
 
         self._reformatter = VideoReformatter()
         self._colour = colour
+        self._turns: int | None = None
 
     def __call__(self, frame: Any) -> Image:
+        if self._turns is None:
+            self._turns = round(frame.rotation / 90)
         image = self._pixels(frame)
-        return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
+        return np.ascontiguousarray(np.rot90(image, self._turns) if self._turns else image)
 
     def _pixels(self, frame: Any) -> Image:
         layout = frame.format
-        deep = max(component.bits for component in layout.components) > 8
+        deep = _is_deep(layout.name)
         if layout.name.startswith("grayf"):
             return frame.to_ndarray()
         if layout.name.startswith(("gray", "ya")):
@@ -49,7 +53,15 @@ class FrameConverter:
         return with_channels(self._as(frame, "bgr48le" if deep else "bgr24"), self._colour)
 
     def _as(self, frame: Any, layout: str) -> Image:
-        return self._reformatter.reformat(frame, format=layout, threads=1).to_ndarray().copy()
+        converted = self._reformatter.reformat(frame, format=layout, threads=1)
+        return frame.to_ndarray().copy() if converted is frame else converted.to_ndarray()  # the decoder's is in use
+
+
+@cache
+def _is_deep(layout: str) -> bool:
+    from av import VideoFormat
+
+    return max(component.bits for component in VideoFormat(layout).components) > 8
 
 
 def _plane(plane: Any) -> Image:

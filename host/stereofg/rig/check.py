@@ -112,6 +112,10 @@ def _alignment(shifts: list[Points]) -> Alignment | None:
     if not shifts:
         return None
     disparity, drop = np.concatenate(shifts).T
+    misses = np.abs(drop - np.median(drop))
+    # A rig's errors spread smoothly. Matches far beyond the rest have slipped along a repeating pattern.
+    kept = misses <= 6 * np.median(misses) + 0.5
+    disparity, drop = disparity[kept], drop[kept]
     offset = float(np.median(drop))
     misses = np.abs(drop - offset)
     scatter = float(np.quantile(misses, 0.75))

@@ -123,7 +123,7 @@ class Geometry:
 
         if view not in self._maps:
             done = not self.rectifies and not lowered and source_shape == self.shape
-            self._maps[view] = None if done else sample_maps(source, self.shape)
+            self._maps[view] = None if done else cv2.convertMaps(*sample_maps(source, self.shape), cv2.CV_16SC2)
         return self._maps[view]
 
     def _framed_maps(self, shape: tuple[int, int]) -> tuple[Image, Image]:

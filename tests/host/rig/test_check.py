@@ -55,6 +55,12 @@ def test_unrectified_views(shot, change, remedy):
         verdict((shot.image, moved(shot.right, **change)))
 
 
+def test_a_part_of_the_scene_that_matches_on_the_wrong_row_is_no_alarm(shot):
+    slipped = shot.right.copy()
+    slipped[:, :130] = moved(shot.right, down=24)[:, :130]
+    assert abs(verdict((shot.image, slipped)).vertical_offset) < 0.1
+
+
 def test_a_scene_at_infinity_is_not_swapped(shot):
     assert verdict((shot.image, moved(shot.image, right=0.4))).matches > 100
 
