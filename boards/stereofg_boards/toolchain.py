@@ -7,7 +7,6 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -64,7 +63,7 @@ def build_bitstream(platform: Platform, top: Elaboratable, *, seed: int = 1, **o
     options = _OPTIONS | overrides
     options["nextpnr_opts"] += f" --seed {seed}"
     files = platform.prepare(top, "top", emit_src=False, verbose=True, **options).files
-    versions = {package: version(import_module(package).__name__) for package, _, _ in _TOOLS.values()}
+    versions = {package: version(package) for package, _, _ in _TOOLS.values()}
     folder = cached_build("bitstream", repr((versions, dict(files))), partial(_run_flow, files))
 
     report = Report.from_nextpnr(
