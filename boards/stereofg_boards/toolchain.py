@@ -100,7 +100,8 @@ def _run_tool(tool: str, arguments: list[str], folder: Path) -> None:
         assert process.stdout is not None
         for line in process.stdout:
             latest = line.decode(errors="replace").strip() or latest
-            error = error or (latest if latest.startswith("ERROR") else "")
+            # Standard error can cut into an unfinished line of standard output.
+            error = error or "".join(latest.partition("ERROR:")[1:])
             status.update(Text(latest, no_wrap=True, overflow="ellipsis"))
     if process.returncode:
         raise DeviceError(f"{tool} failed: {error or latest} (its log is in {folder})")
