@@ -4,11 +4,12 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
-from amaranth.hdl import Module, Mux
+from amaranth.hdl import Module, Mux, Signal
 from click.testing import CliRunner
 
 from stereofg import DeviceError, InputError
 from stereofg_hdl import scheduler, window
+from stereofg_hdl.memories import Ram
 from stereofg_hdl.stereo import census, decision, matcher, paths, search
 from stereofg_hdl.streams import SkidBuffer
 from stereofg_sim import simulators
@@ -46,6 +47,24 @@ def test_broken_gateware_fails_its_bench(bench, module, name, broken, monkeypatc
     monkeypatch.setattr(module, name, broken)
     with pytest.raises(BenchFailure, match="AssertionError"):
         BENCHES[bench].run()
+
+
+@pytest.mark.parametrize("bench", ["window-5x7", "fifo", full("stereo-box-19"), full("stereo-sgm-6")])
+def test_no_block_reads_a_word_while_it_is_written(bench, monkeypatch):
+    """A simulator gives the old word, where a block RAM gives rubbish."""
+    sound = Ram.elaborate
+
+    def spoiling(self, platform):
+        m = sound(self, platform)
+        collided = Signal()
+        with m.If(self.read_enable):
+            m.d.sync += collided.eq(self.write_enable & (self.read_address == self.write_address))
+        with m.If(collided):
+            m.d.comb += self.read_data.eq(0x5A5A5A5A)
+        return m
+
+    monkeypatch.setattr(Ram, "elaborate", spoiling)
+    assert BENCHES[bench].run() > 0
 
 
 def test_a_withdrawn_item_breaks_the_stream_contract(monkeypatch):

@@ -10,7 +10,7 @@ import numpy as np
 from cocotb.triggers import ClockCycles
 
 from stereofg.backends.golden.stereo import match
-from stereofg.parameters.stereo import UNKNOWN, StereoParameters
+from stereofg.parameters.stereo import CENSUS_RADIUS, UNKNOWN, StereoParameters
 from stereofg_hdl.stereo import StereoCore
 from stereofg_hdl.stereo.paths import semi_global_lanes
 from stereofg_sim.runner import Bench, design
@@ -43,6 +43,7 @@ class _Frame(NamedTuple):
 def _scene(height: int, width: int, parameters: StereoParameters | None = None) -> _Frame:
     """A noisy pair whose texture fades out to one side, and whose disparity changes in steps."""
     parameters, generator = parameters or design().parameters, numpy_random()
+    width = min(width, design().max_width)
     contrast = np.linspace(1, 0.02, width) ** 2
     right = 128 + generator.uniform(-127, 127, (height, width)) * contrast
     shifts = np.repeat(generator.integers(0, parameters.disparities, width // 12 + 1), 12)[:width]
@@ -85,6 +86,12 @@ class _Harness:
 def _wide() -> int:
     """Enough columns to use every lane."""
     return min(design().max_width, design().parameters.disparities + 41)
+
+
+def _turns() -> int:
+    """Lines that the matcher runs in turn."""
+    parameters = design().parameters
+    return semi_global_lanes(parameters.disparities).interleave if parameters.aggregation == "sgm" else 1
 
 
 @cocotb.test
@@ -133,7 +140,8 @@ async def a_reset_drops_the_frame(dut: Any) -> None:
 async def a_stalled_sink_loses_nothing(dut: Any) -> None:
     harness, width = _Harness(dut, stall=1.0), design().max_width
     await start(dut)
-    frames = [_scene(45 if width < 100 else 24, width)]
+    queued = 2 * _turns() * (2 * width + _turns() * design().parameters.disparities + 100)  # at the most
+    frames = [_scene(queued // width + 8, width)]
     checked = cocotb.start_soon(harness.check(frames))
     await ClockCycles(dut.clk, frames[0].left.size + 200)
     assert harness.source.queue, "the frame is too small to fill the core's queues"
@@ -148,10 +156,9 @@ async def a_frame_takes_the_stated_clocks(dut: Any) -> None:
     height, width = 14, design().max_width
     await harness.check([_scene(height, width) for _ in range(3)])
     ends = harness.sink.clocks[height * width - 1 :: height * width]
-    turns = semi_global_lanes(parameters.disparities).interleave if parameters.aggregation == "sgm" else 1
-    extra_lines = parameters.window // 2 + turns - 1
-    clocks = ends[2] - ends[1]
-    cocotb.log.info(
-        f"{width}x{height}: {clocks} clocks a frame, {ends[0] - harness.source.clocks[height * width - 1]} latency"
-    )
-    assert clocks <= width * (height + extra_lines) + turns * max(parameters.disparities, 16) + 60
+    extra_lines = parameters.window // 2 + _turns() - 1
+    clocks, latency = ends[2] - ends[1], ends[0] - harness.source.clocks[height * width - 1]
+    cocotb.log.info(f"{width}x{height}: {clocks} clocks a frame, with a latency of {latency}")
+    emptying = _turns() * max(parameters.disparities, 16) + 60
+    assert clocks <= width * (height + extra_lines) + emptying
+    assert latency <= width * (extra_lines + CENSUS_RADIUS + 1) + emptying + 20
