@@ -65,6 +65,6 @@ def _picture(image: Image, shot: Shot, result: Result, disparities: int) -> Imag
     labelled = []
     for name, tile in (tiles | {"mask": result.mask, "true mask": shot.mask}).items():
         labelled.append(with_channels(tile, colour=True).copy())
-        for colour, thickness in ((0, 0, 0), 3), ((255, 255, 255), 1):
-            cv2.putText(labelled[-1], name, (6, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, thickness, cv2.LINE_AA)
+        for colour, place in ((0, 0, 0), (7, 17)), ((255, 255, 255), (6, 16)):
+            cv2.putText(labelled[-1], name, place, cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1, cv2.LINE_AA)
     return np.vstack([np.hstack(labelled[:2]), np.hstack(labelled[2:])])
