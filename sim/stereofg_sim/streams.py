@@ -26,8 +26,10 @@ async def start(dut: Any) -> None:
     await reset(dut)
 
 
-async def reset(dut: Any) -> None:
-    """Reset the design for one clock. Its sources and sinks forget what they held."""
+async def reset(dut: Any, *, after: int = 0) -> None:
+    """Reset the design for one clock, `after` so many. Its sources and sinks forget what they held."""
+    if after:
+        await ClockCycles(dut.clk, after)
     dut.rst.value = 1
     await RisingEdge(dut.clk)
     await FallingEdge(dut.clk)  # by now they have all seen it
@@ -142,6 +144,14 @@ class Sink(_Port):
         if len(self.items) == self._wanted:
             self._wanted = 0
             self._done.set()
+
+
+class FrameStreams:
+    """The sources and the sink of a block with the ports `settings`, `i` and `o`."""
+
+    def __init__(self, dut: Any, idle: float = 0.0, stall: float = 0.0) -> None:
+        self.settings, self.source = Source(dut, "settings", idle), Source(dut, "i", idle)
+        self.sink = Sink(dut, "o", stall)
 
 
 def image_items(values: Iterable[SupportsInt], width: int, bits: int) -> list[int]:

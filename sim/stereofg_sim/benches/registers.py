@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import cocotb
-from cocotb.triggers import ClockCycles
 
 from stereofg_hdl.memories import Fifo
 from stereofg_hdl.streams import SkidBuffer, StreamRegister
@@ -39,8 +38,7 @@ async def a_reset_empties_it(dut: Any) -> None:
     source, sink = Source(dut, "i"), Sink(dut, "o", stall=1.0)
     await start(dut)
     source.send(range(20))
-    await ClockCycles(dut.clk, 30)
-    await reset(dut)
+    await reset(dut, after=30)
     sink.stall = 0.0
     source.send([100, 101])
     assert await sink.receive(2) == [100, 101]

@@ -16,7 +16,7 @@ from stereofg_hdl.scheduler import LineScheduler
 from stereofg_hdl.streams import image_stream
 from stereofg_sim.lockstep import pack
 from stereofg_sim.runner import Bench, design
-from stereofg_sim.streams import TRAFFIC, Sink, Source, check_items, image_items, numpy_random, reset, start
+from stereofg_sim.streams import TRAFFIC, FrameStreams, check_items, image_items, numpy_random, reset, start
 
 _RESULT = data.StructLayout({"total": 8, "frame": 8, "x": 5, "y": 8, "top": 1})
 # Both queues are as short as they can be for these, so any error in counting their room loses items.
@@ -54,11 +54,7 @@ BENCHES = [
 ]
 
 
-class _Harness:
-    def __init__(self, dut: Any, idle: float = 0.0, stall: float = 0.0) -> None:
-        self.settings, self.source = Source(dut, "settings", idle), Source(dut, "i", idle)
-        self.sink = Sink(dut, "o", stall)
-
+class _Harness(FrameStreams):
     def send(self, height: int, width: int) -> list[int]:
         """Queue a frame, and return what should come of it."""
         image, frame = numpy_random().integers(0, 256, (height, width)), random.getrandbits(8)
@@ -100,8 +96,7 @@ async def a_reset_drops_the_frame(dut: Any) -> None:
     await start(dut)
     for clocks in (2, 15, 50, 80):
         harness.send(6, 10)
-        await ClockCycles(dut.clk, clocks)
-        await reset(dut)
+        await reset(dut, after=clocks)
         await harness.check([(4, 5)])
 
 

@@ -14,7 +14,7 @@ from stereofg.parameters.stereo import CENSUS_RADIUS, UNKNOWN, StereoParameters
 from stereofg_hdl.stereo import StereoCore
 from stereofg_hdl.stereo.paths import semi_global_lanes
 from stereofg_sim.runner import Bench, design
-from stereofg_sim.streams import TRAFFIC, Sink, Source, check_items, image_items, numpy_random, reset, start
+from stereofg_sim.streams import TRAFFIC, FrameStreams, check_items, image_items, numpy_random, reset, start
 
 
 def _bench(aggregation: str, disparities: int, max_width: int, name: str = "", **options: Any) -> Bench:
@@ -60,11 +60,7 @@ def _random_parameters() -> StereoParameters:
     return replace(built, **values)
 
 
-class _Harness:
-    def __init__(self, dut: Any, idle: float = 0.0, stall: float = 0.0) -> None:
-        self.settings, self.source = Source(dut, "settings", idle), Source(dut, "i", idle)
-        self.sink = Sink(dut, "o", stall)
-
+class _Harness(FrameStreams):
     def send(self, frame: _Frame) -> None:
         height, width = frame.left.shape
         fields = {name: getattr(frame.parameters, name) for name in frame.parameters.RUN_TIME_BITS}
@@ -131,8 +127,7 @@ async def a_reset_drops_the_frame(dut: Any) -> None:
     await start(dut)
     for clocks in (3, 70, 190, 330):
         harness.send(_scene(12, 20))
-        await ClockCycles(dut.clk, clocks)
-        await reset(dut)
+        await reset(dut, after=clocks)
         await harness.check([_scene(4, 11, _random_parameters())])
 
 

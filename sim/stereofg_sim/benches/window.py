@@ -6,12 +6,11 @@ from typing import Any
 
 import cocotb
 import numpy as np
-from cocotb.triggers import ClockCycles
 from numpy.lib.stride_tricks import sliding_window_view
 
 from stereofg_hdl.window import LineBuffer, Window
 from stereofg_sim.runner import Bench, design
-from stereofg_sim.streams import TRAFFIC, Sink, Source, check_items, image_items, reset, start
+from stereofg_sim.streams import TRAFFIC, FrameStreams, check_items, image_items, reset, start
 
 _RUNNING_SUM = partial(LineBuffer, 8, rows=4, lead=1, replicate=False, lead_in=True, max_width=11)
 BENCHES = [
@@ -33,11 +32,7 @@ def _expected(image: np.ndarray) -> list[int]:
     return image_items(values, image.shape[1], 8 * block.rows * cols)
 
 
-class _Harness:
-    def __init__(self, dut: Any, idle: float = 0.0, stall: float = 0.0) -> None:
-        self.settings, self.source = Source(dut, "settings", idle), Source(dut, "i", idle)
-        self.sink = Sink(dut, "o", stall)
-
+class _Harness(FrameStreams):
     def send(self, height: int, width: int) -> np.ndarray:
         image = np.frombuffer(random.randbytes(height * width), np.uint8).reshape(height, width)
         self.settings.send([{"width": width, "height": height}])
@@ -65,8 +60,7 @@ async def a_reset_drops_the_frame(dut: Any) -> None:
     await start(dut)
     for clocks in (2, 13, 41, 66):
         harness.send(6, 8)
-        await ClockCycles(dut.clk, clocks)
-        await reset(dut)
+        await reset(dut, after=clocks)
         await harness.check([(4, 5)])
 
 
