@@ -18,6 +18,19 @@ from stereofg_boards.toolchain import Build, build_bitstream
 from stereofg_hdl.device import Device, DeviceConfig
 
 _PHY_RESET_SECONDS = 1e-3
+# Amaranth names an array's elements as in `column[1]`. Yosys 0.71's abc9 pass takes that for a bit, and may crash.
+_HIDE_ELEMENT_NAMES = "rename -hide w:*]"
+
+
+def sized_config(word_bits: int, disparities: int, aggregation: str, max_width: int, lanes: int) -> DeviceConfig:
+    """No disparities leave the stereo core out, and no lanes the correlator."""
+    return DeviceConfig(
+        stereo=StereoParameters(disparities=disparities, aggregation=aggregation) if disparities else None,
+        similarity=SimilarityParameters() if lanes else None,
+        max_width=max_width,
+        lanes=lanes,
+        word_bits=word_bits,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,10 +40,10 @@ class Board:
     platform: Callable[[], Platform]
     link: Literal["usb", "serial"]
     mhz: float  # of the device
-    lanes: int  # of the correlator; 0 leaves it out
+    lanes: int  # of the correlator
     leds: Callable[[Platform], Sequence[io.PortLike]]  # running, link up, busy
     programmer: str  # openFPGALoader's name for the board
-    disparities: int = 64  # 0 leaves the stereo core out
+    disparities: int = 64
     aggregation: str = "box"
     max_width: int = 640
     usb_id: tuple[int, int] = USB_ID
@@ -38,20 +51,18 @@ class Board:
 
     @property
     def config(self) -> DeviceConfig:
-        return DeviceConfig(
-            stereo=StereoParameters(disparities=self.disparities, aggregation=self.aggregation)
-            if self.disparities
-            else None,
-            similarity=SimilarityParameters() if self.lanes else None,
-            max_width=self.max_width,
-            lanes=self.lanes,
-            word_bits=8,
-        )
+        return sized_config(8, self.disparities, self.aggregation, self.max_width, self.lanes)
 
     def build(self) -> Build:
         # Amaranth drops a clock constraint on a pin that is not declared as a clock, so this one is given as text.
         preferences = f'FREQUENCY PORT "ulpi_0__clk__io" {ULPI_MHZ} MHZ;' if self.link == "usb" else ""
-        return build_bitstream(self.platform(), Top(self), seed=self.seed, add_preferences=preferences)
+        return build_bitstream(
+            self.platform(),
+            Top(self),
+            seed=self.seed,
+            add_preferences=preferences,
+            script_after_read=_HIDE_ELEMENT_NAMES,
+        )
 
 
 def _buffer(m: Module, direction: str, port: io.PortLike) -> io.Buffer:

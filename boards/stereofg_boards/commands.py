@@ -18,6 +18,7 @@ from stereofg_boards.boards import board_names, load_board
 
 if TYPE_CHECKING:
     from stereofg_boards.board import Board
+    from stereofg_boards.toolchain import Build
 
 _VIVADO_BOARD = "litefury"
 _CHANGES = (
@@ -60,6 +61,28 @@ def _changed_board(name: str, changes: dict[str, Any]) -> "Board":
     return replace(board, **_given(changes))
 
 
+def _write_vivado_project(out: Path, changes: dict[str, Any]) -> None:
+    from stereofg_boards.board import sized_config
+    from stereofg_boards.litefury import CONFIG, write_project
+
+    _refuse({name: changes.pop(name) for name in ("mhz", "usb_id", "seed")}, "to the LiteFury")
+    built = CONFIG.capabilities
+    sizes: dict[str, Any] = {name: getattr(built, name) for name in ("word_bits", "disparities", "max_width", "lanes")}
+    sizes["aggregation"] = AGGREGATIONS[built.aggregation]
+    write_project(out, sized_config(**sizes | _given(changes)))
+
+
+def _build_core(name: str, changes: dict[str, Any]) -> "Build":
+    from stereofg_boards.cores import CORES
+    from stereofg_boards.harness import build_core
+
+    check_choice("core", name, CORES)
+    placing = _given({option: changes.pop(option) for option in ("mhz", "seed")})
+    placing.setdefault("mhz", CORES[name].mhz)
+    _refuse(changes, "to --core")
+    return build_core(CORES[name].make(), **placing)
+
+
 @click.command()
 @click.option("--board", metavar="NAME", help=f"One of {', '.join(board_names())}, {_VIVADO_BOARD}.")
 @click.option("--core", metavar="NAME", help="Place and route one core alone, such as stereo or similarity.")
@@ -76,23 +99,14 @@ def build(board: str | None, core: str | None, out: Path | None, **changes: Any)
         raise click.UsageError(f"give either --board ({', '.join(board_names())}, {_VIVADO_BOARD}) or --core")
     out = out or Path("build", board or f"{core}-core")
     if board == _VIVADO_BOARD:
-        from stereofg_boards.litefury import write_project
-
-        _refuse(changes, "to the LiteFury")
-        write_project(out)
+        _write_vivado_project(out, changes)
         click.echo(f"Wrote a Vivado project to {out}")
         return
-    if board is not None:
-        check_choice("board", board, [*board_names(), _VIVADO_BOARD])
-        result = _changed_board(board, changes).build().copy_to(out)
+    if core is not None:
+        result = _build_core(core, changes).copy_to(out)
     else:
-        from stereofg_boards.cores import CORES
-        from stereofg_boards.harness import build_core
-
-        check_choice("core", core, CORES)
-        placing = {"mhz": CORES[core].mhz} | _given({name: changes.pop(name) for name in ("mhz", "seed")})
-        _refuse(changes, "to --core")
-        result = build_core(CORES[core].make(), **placing).copy_to(out)
+        check_choice("board", board, [*board_names(), _VIVADO_BOARD])
+        result = _changed_board(str(board), changes).build().copy_to(out)
     result.report.print()
     click.echo(f"Wrote {result.bitstream} and {out / 'report.json'}")
 

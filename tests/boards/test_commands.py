@@ -86,6 +86,13 @@ def test_bad_builds_are_refused(arguments, cause):
     assert (result.exit_code > 0, cause in result.output) == (True, True), result.output
 
 
+def test_the_vivado_project_takes_the_sizes(monkeypatch):
+    configs = []
+    monkeypatch.setattr("stereofg_boards.litefury.write_project", lambda out, config: configs.append(config))
+    assert run("build", "--board", "litefury", "--disparities", 96).exit_code == 0
+    assert (configs[0].stereo.disparities, configs[0].lanes, configs[0].word_bits) == (96, 28, 128)
+
+
 @pytest.mark.parametrize("name", board_names())
 def test_every_board_elaborates_on_its_pins(name):
     board = replace(load_board(name), disparities=4, lanes=0)
