@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stereofg.errors import InputError
-from stereofg.images import Frame, Image, Levels, check_image, check_right, depth_in_metres, size_text
+from stereofg.images import Frame, Image, Levels, check_image, check_right, depth_in_metres, size_text, to_grey
 from stereofg.parameters.limits import check_number
 
 # Disparity times metres of the rig that a depth map is taken to come from. Inverse depth has the near-constant
@@ -40,7 +40,9 @@ class Camera:
                 f"the frame size is {size_text(image.shape)} but the model's is {self.cols}x{self.rows}:"
                 " resize the frames or start a new model"
             )
-        given, held = _kind(image.ndim == 2, image.dtype == np.uint8), _kind(self.channels == 1, self.levels is None)
+        # A grey model can use a colour frame, as OpenCV makes of any grey video; a colour model cannot use a grey one.
+        grey = image.ndim == 2 or self.channels == 1
+        given, held = _kind(grey, image.dtype == np.uint8), _kind(self.channels == 1, self.levels is None)
         if given != held:
             raise InputError(f"the frame is {given} but the model is {held}: convert the frames or start a new model")
         if source and self.range_source not in (None, source):
@@ -54,7 +56,8 @@ class Camera:
         return replace(self, levels=levels, range_source=source or self.range_source)
 
     def to_bytes(self, image: Image) -> Image:
-        return self.levels.apply(image) if self.levels else image
+        image = self.levels.apply(image) if self.levels else image
+        return to_grey(image) if self.channels == 1 else image
 
 
 def checked(item: object) -> Frame:

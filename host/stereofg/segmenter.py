@@ -82,6 +82,8 @@ class Segmenter:
         self.shadows = bool(shadows)
         self.frozen = False
         self.geometry: Geometry | None = None
+        if not isinstance(calibration, Calibration | str | os.PathLike | None):
+            raise InputError(f"calibration must be a path or from load_calibration, not {type(calibration).__name__}")
         self.calibration = load_calibration(calibration) if isinstance(calibration, str | os.PathLike) else calibration
         self.working_width = (
             None if working_width is None else check_integer("working_width", working_width, 1, MAX_SIDE)
@@ -163,6 +165,12 @@ class Segmenter:
         """What `process` gives for each image, (left, right) pair or `Frame`, with several in flight on a board."""
         return map(self._finish, self._jobs(frames))
 
+    def check(self, frame: Any) -> None:
+        """Raise the `InputError` that an item of a stream would, and change nothing."""
+        frame = checked(frame)
+        if self._camera:
+            self._camera.after(frame, relevel=False)
+
     def relearn(self) -> None:
         """Forget the background and learn it anew from the next frame on."""
         self._model, self._learned, self.frozen = None, 0, False
@@ -207,7 +215,7 @@ class Segmenter:
             "frozen": self.frozen,
             "clock": self._clock.saved(frozen=self.frozen),
         }
-        arrays = {f"model.{name}": array for name, array in self._model.state.items()} if self._model else {}
+        arrays = storage.stored(self._model.state, "model.") if self._model else {}
         storage.write_model(path, header, arrays if self._ignore is None else arrays | {"ignore": self._ignore})
 
     @classmethod
@@ -259,6 +267,9 @@ class Segmenter:
         )
 
     def _new_model(self, camera: Camera, geometry: Geometry) -> BackgroundModel:
+        # Once it has seen a block this large freed, glibc keeps the memory of each frame's temporary arrays. Until then
+        # it hands that back after every frame, and faulting it in again takes a quarter of the time.
+        np.empty(30 << 20, np.uint8)
         return self._class(self.settings, geometry.shape, camera.channels)
 
     def _jobs(self, frames: Iterable[Any], *, fitting: bool = False) -> Iterator[_Job]:

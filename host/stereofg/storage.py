@@ -51,10 +51,15 @@ def reading_model(path: str | os.PathLike[str]) -> Iterator[tuple[dict[str, Any]
     )
 
 
+def stored(state: Arrays, prefix: str) -> Arrays:
+    """A model's `state` as a file's arrays. One that is all zero, such as a spent training summary, is a single 0."""
+    return {prefix + name: array if array.any() else np.zeros((), array.dtype) for name, array in state.items()}
+
+
 def restore(state: Arrays, arrays: Arrays, prefix: str) -> None:
     """Fill a new model's `state` from a file's arrays."""
     for name, blank in state.items():
         saved = arrays[prefix + name]
-        if (saved.shape, saved.dtype) != (blank.shape, blank.dtype):
+        if saved.shape not in (blank.shape, ()) or saved.dtype != blank.dtype:
             raise ValueError(f"{name} is {saved.dtype} {saved.shape}, not {blank.dtype} {blank.shape}")
         blank[...] = saved

@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from stereofg.models.fused.blocks import BRIGHT
 from stereofg.models.fused.evidence import Cues
 from stereofg.models.fused.field import UNIT, Evidence
-from stereofg.models.fused.pixelwise import f, inlined, kernel
+from stereofg.models.fused.pixelwise import f, inlined, kernel, square
 from stereofg.models.fused.settings import Weights
 from stereofg.models.interface import Bytes, Range
 
@@ -47,7 +48,7 @@ def unconvincing(
     sums = np.zeros((5, count))
     _sum_evidence(pieces, evidence, cues, background, w.level_tint, sums)
     area, mass, nearer, level, foreign = sums
-    weak = mass < UNIT * (w.least_mass * scale**2 + w.least_mean * area)
+    weak = (area < w.least_area * scale**2) | (mass < UNIT * (w.least_mass * scale**2 + w.least_mean * area))
     return pieces.painted(weak | (nearer == 0) & (level > 0.25 * area) & (foreign < 0.5 * area), mask.shape)
 
 
@@ -56,11 +57,10 @@ def ghosts(mask: Bytes, still: Bytes, nearer: Bytes, planes: Bytes, model: Range
 
     A plain case is settled at once, a fair one after `patience` frames, and a narrow one after several times that.
     """
-    resting = (
-        mask
-        & cv2.threshold(still, 2, 255, cv2.THRESH_BINARY)[1]
-        & cv2.threshold(nearer, 127, 255, cv2.THRESH_BINARY_INV)[1]
+    calm = (
+        cv2.threshold(still, 2, 255, cv2.THRESH_BINARY)[1] & cv2.threshold(nearer, 127, 255, cv2.THRESH_BINARY_INV)[1]
     )
+    resting = mask & calm
     if not cv2.countNonZero(resting):
         return None
     pieces, count = _Pieces.of(resting, 4)
@@ -70,7 +70,9 @@ def ghosts(mask: Bytes, still: Bytes, nearer: Bytes, planes: Bytes, model: Range
     waited = rest / np.maximum(area, 1) / patience
     ratio = np.minimum(np.minimum(0.25 + 0.5 * waited, 0.75 + 0.04 * waited), 0.95)
     judged = (area >= 12) & (open_outline >= np.maximum(8, 0.3 * outline))
-    return pieces.painted(judged & (in_frame < ratio * in_model), mask.shape)
+    found = pieces.painted(judged & (in_frame < ratio * in_model), mask.shape)
+    # A ghost's corners and fringe were never in the mask, and would be left in the model.
+    return None if found is None else cv2.dilate(found, square(2)) & (resting | calm & ~mask)
 
 
 @kernel
@@ -89,7 +91,7 @@ def _sum_evidence(pieces: _Pieces, evidence: Evidence, cues: Cues, background: B
             label, y, x = pieces.labels[row, col], pieces.top + row, pieces.left + col
             if label:
                 # Texture that appears where the model is burnt out may have been there all along.
-                retextured = (cues.texture.votes[y, x] > 200) & (background[y, x] < 245)
+                retextured = (cues.texture.votes[y, x] > 200) & (background[y, x] < BRIGHT - 5)
                 sums[0, label] += 1
                 sums[1, label] += evidence[y, x]
                 sums[2, label] += cues.range.core[y, x] > 128

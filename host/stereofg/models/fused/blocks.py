@@ -7,7 +7,7 @@ import numpy as np
 from stereofg.models.fused.pixelwise import f, kernel
 from stereofg.models.interface import Bytes, Range
 
-_DARK, _BRIGHT = 6, 250  # grey levels beyond which a pixel is clipped
+DARK, BRIGHT = 6, 250  # grey levels beyond which a pixel is clipped
 _SUMS = 14
 
 
@@ -33,13 +33,22 @@ class Blocks(NamedTuple):
         clipped = _tabulate(planes, model, grey, background, np.empty((_SUMS, cols), f), np.empty(_SUMS), table)
         return cls._make([*table[:5], table[5:8], table[8:], *clipped])
 
+    def steady(self) -> int:
+        """How many blocks are as bright as they were."""
+        now, then = self.frame.sum(axis=0), self.model.sum(axis=0)
+        return int(np.count_nonzero(np.abs(now - then) < 0.03 * then))
+
     def frame_is_blind(self) -> bool:
-        """Whether the frame is all black or burnt out, as when the lights are off, and the model is not."""
-        return self.frame_clipped > 0.97 and self.model_clipped < 0.6
+        """Whether the frame is mostly black or burnt out, as with the lights off, and nothing is as it was."""
+        return self.frame_clipped > 0.75 and self.model_clipped < 0.6 and self.steady() < 0.02 * self.usable.size
 
     def model_is_blind(self, *, settled: bool) -> bool:
-        """Whether the model was taken from such frames, and this one shows the scene."""
-        return self.model_clipped > 0.85 and self.frame_clipped < (0.1 if settled else 0.6)
+        """Whether the model was taken from such frames, as while a camera starts, and this frame is another sight."""
+        if settled:
+            return self.model_clipped > 0.85 and self.frame_clipped < 0.1
+        usable = np.count_nonzero(self.usable)
+        changing = usable > 0.02 * self.usable.size and self.steady() < 0.3 * usable
+        return self.model_clipped > 0.75 and (changing or self.frame_clipped < self.model_clipped - 0.3)
 
 
 @kernel
@@ -57,8 +66,8 @@ def _tabulate(
         for y in lines:
             for x in range(cols):
                 now, then = f(grey[y, x]), f(background[y, x])
-                frame_ok = f(1) if (now > f(_DARK)) & (now < f(_BRIGHT)) else f(0)
-                model_ok = f(1) if (then > f(_DARK)) & (then < f(_BRIGHT)) else f(0)
+                frame_ok = f(1) if (now > f(DARK)) & (now < f(BRIGHT)) else f(0)
+                model_ok = f(1) if (then > f(DARK)) & (then < f(BRIGHT)) else f(0)
                 ok = frame_ok * model_ok
                 columns[0, x] += ok
                 columns[1, x] += ok * now
@@ -70,7 +79,7 @@ def _tabulate(
                 columns[7, x] += model_ok
                 for channel in range(3):
                     value, mode = f(planes[channel, y, x]), model[channel, y, x]
-                    clipped = max(value, mode) >= f(_BRIGHT)
+                    clipped = max(value, mode) >= f(BRIGHT)
                     columns[8 + channel, x] += ok * (now if clipped else value)
                     columns[11 + channel, x] += ok * (then if clipped else mode)
         for col in range(across):

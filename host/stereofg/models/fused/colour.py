@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stereofg.models.fused.blocks import BRIGHT, DARK
 from stereofg.models.fused.lighting import Lighting
 from stereofg.models.fused.pixelwise import f, in_bands, inlined, kernel, ramp
 from stereofg.models.fused.settings import Weights
@@ -18,6 +19,7 @@ class Comparison(NamedTuple):
     distance: Range  # to the nearest mode that counts as background, in standard deviations
     shade: Range  # 0 to 1: how well less light on mode 0 explains the pixel; 0 to -1: how well more light does
     tint: Range  # the part of the distance to mode 0 that no amount of light explains
+    hue: Range  # 0 to 1: how surely the pixel has kept a distinct hue, which an object seldom shares
 
 
 class Colours(NamedTuple):
@@ -46,22 +48,25 @@ class Colours(NamedTuple):
 
     def compare(self, planes: Bytes, edges: Bytes, noise: float, doubt: float, w: Weights) -> Comparison:
         """`doubt` widens the tolerance, as a share of luma, while the model recovers from a lighting event."""
-        result = Comparison(*np.empty((3, *edges.shape), f))
+        result = Comparison(*np.empty((4, *edges.shape), f))
         in_bands(_compare, edges.shape, planes, *self[:3], edges, f(noise), f(doubt), w, *result)
         return result
 
-    def learn(self, planes: Bytes, clear: Bytes, still: Bytes, w: Weights) -> None:
+    def learn(self, planes: Bytes, clear: Bytes, typical: Bytes, still: Bytes, w: Weights) -> None:
         """Move the nearest mode towards the frame, or start one in place of the weakest.
 
         Where the view is not `clear`, only an unsettled pixel learns, and only from the first frames of each visit:
         so the background of a crowd, which keeps coming back, wins the vote, and a person who stops does not.
+        The variance learns only where the view is `typical`.
         """
-        in_bands(_learn, clear.shape, planes, *self[:3], clear, still, f(1 - 1 / w.memory))
+        # As separate arrays, which LLVM knows not to overlap.
+        parts = tuple(map(tuple, self.modes)), tuple(self.support), tuple(self.variance)
+        in_bands(_learn, clear.shape, planes, *parts, clear, typical, still, f(1 - 1 / w.memory))
         _update_luma(self.modes, self.luma)
 
-    def adopt(self, planes: Bytes, where: Bytes) -> None:
-        """Make the frame the first mode `where` it says, and keep the old one as the second."""
-        _adopt(planes, self.modes, self.support, where)
+    def adopt(self, planes: Bytes, where: Bytes, keep: float) -> None:
+        """Make the frame the first mode `where` it says. The old one comes second, with `keep` of its support."""
+        _adopt(planes, self.modes, self.support, where, f(keep))
 
 
 @inlined
@@ -76,7 +81,7 @@ def _colour(planes: Bytes, y: int, x: int) -> Any:
 
 @inlined
 def _mode(modes: Range, index: int, y: int, x: int) -> Any:
-    return modes[index, 0, y, x], modes[index, 1, y, x], modes[index, 2, y, x]
+    return modes[index][0][y, x], modes[index][1][y, x], modes[index][2][y, x]
 
 
 @inlined
@@ -115,9 +120,12 @@ def _relight(modes: Range, gain: Range, offset: float, planes: Bytes, objects: B
             for x in range(objects.shape[1]):
                 old, seen = modes[mode, channel, y, x], f(planes[channel, y, x])
                 new = min(max(old * gain[channel, line, x] + offset, f(0)), f(1000))
-                # What was burnt out may have been any amount brighter, so only the frame can say what it is now.
-                brightest = old if objects[y, x] else min(seen, old)
-                modes[mode, channel, y, x] = max(new, brightest) if old >= f(248) else new
+                # What was burnt out or black could have been anything, so only the frame can say what it is now.
+                hidden = (objects[y, x] != 0) | (seen < f(0.85) * min(new, f(255)))
+                brightest = old if hidden else min(seen, old)
+                new = max(new, brightest) if old >= f(BRIGHT - 2) else new
+                black = (old < f(DARK + 2)) & (gain[channel, line, x] > f(1.5)) & (objects[y, x] == 0)
+                modes[mode, channel, y, x] = seen if black else new
 
 
 @kernel
@@ -133,6 +141,7 @@ def _compare(
     distance: Range,
     shade: Range,
     tint: Range,
+    hue: Range,
     start: int,
     stop: int,
 ) -> None:
@@ -141,14 +150,14 @@ def _compare(
             colour, first = _colour(planes, y, x), _mode(modes, 0, y, x)
             now, then = _luma(colour[0], colour[1], colour[2]), _luma(first[0], first[1], first[2])
             slack = (w.relative + doubt) * then + (w.jitter + doubt) * f(edges[y, x])
-            luma_variance = max(variance[0, y, x], noise) + w.luma_floor * w.luma_floor + slack * slack
-            chroma_variance = variance[1, y, x] + w.chroma_floor * w.chroma_floor + f(0.1) * slack * slack
+            luma_variance = max(variance[0][y, x], noise) + w.luma_floor * w.luma_floor + slack * slack
+            chroma_variance = variance[1][y, x] + w.chroma_floor * w.chroma_floor + f(0.1) * slack * slack
             weights = f(1) / luma_variance, f(1) / chroma_variance
             nearest = _weighed(_errors(colour, first, f(1)), weights)
-            least_support = max(f(5), f(0.06) * support[0, y, x])
+            least_support = max(f(5), f(0.06) * support[0][y, x])
             for index in range(1, 3):
                 squared = _weighed(_errors(colour, _mode(modes, index, y, x), f(1)), weights) + f(1)
-                nearest = min(nearest, squared if support[index, y, x] >= least_support else nearest)
+                nearest = min(nearest, squared if support[index][y, x] >= least_support else nearest)
             distance[y, x] = np.sqrt(nearest)
 
             ratio = (now + f(8)) / (then + f(8))  # a bare ratio is all noise in the dark
@@ -156,6 +165,8 @@ def _compare(
             off = np.sqrt(_errors(colour, first, ratio)[1] / (chroma_variance + cast * cast))
             plausible = ramp((ratio - w.darkest) * f(8)) if ratio < f(1) else -ramp(f(3) - ratio)
             tint[y, x], shade[y, x] = off, plausible * ramp(w.tint - off)
+            colourful = np.sqrt(_errors(colour, (now, now, now), f(1))[1] * weights[1])
+            hue[y, x] = ramp(f(0.5) * colourful - f(0.8) - off)
 
 
 @inlined
@@ -170,8 +181,8 @@ def _updated(mode: Any, support: float, colour: Any, hit: bool) -> Any:
 
 @inlined
 def _store(modes: Range, support: Range, index: int, y: int, x: int, mode: Any) -> None:
-    modes[index, 0, y, x], modes[index, 1, y, x], modes[index, 2, y, x] = mode[0]
-    support[index, y, x] = max(mode[1], f(_FAINT))
+    modes[index][0][y, x], modes[index][1][y, x], modes[index][2][y, x] = mode[0]
+    support[index][y, x] = max(mode[1], f(_FAINT))
 
 
 @kernel
@@ -181,6 +192,7 @@ def _learn(
     support: Range,
     variance: Range,
     clear: Bytes,
+    typical: Bytes,
     still: Bytes,
     fade: float,
     start: int,
@@ -191,28 +203,28 @@ def _learn(
             colour = _colour(planes, y, x)
             m0, m1, m2 = _mode(modes, 0, y, x), _mode(modes, 1, y, x), _mode(modes, 2, y, x)
             e0, e1, e2 = _errors(colour, m0, f(1)), _errors(colour, m1, f(1)), _errors(colour, m2, f(1))
-            luma_variance, chroma_variance = variance[0, y, x], variance[1, y, x]
+            luma_variance, chroma_variance = variance[0][y, x], variance[1][y, x]
             weights = f(1) / (luma_variance + f(9)), f(1) / (chroma_variance + f(4))
             z1, z2 = _weighed(e1, weights), _weighed(e2, weights)
             first = _weighed(e0, weights) < f(_MATCH)
             second = ~first & (z1 < f(_MATCH)) & (z1 <= z2)
             third = ~first & ~second & (z2 < f(_MATCH))
             seen = clear[y, x] != 0
-            voting = seen | ((support[0, y, x] < f(SETTLED)) & (still[y, x] < 3))
+            voting = seen | ((support[0][y, x] < f(SETTLED)) & (still[y, x] < 3))
             fresh = ~first & ~second & ~third & voting
 
             decay = fade if seen else f(1)
-            u0 = _updated(m0, support[0, y, x] * decay, colour, first & voting)
-            u1 = _updated(m1, support[1, y, x] * decay, colour, second & voting)
-            u2 = _updated(m2, support[2, y, x] * (f(0) if fresh else decay), colour, (third & voting) | fresh)
+            u0 = _updated(m0, support[0][y, x] * decay, colour, first & voting)
+            u1 = _updated(m1, support[1][y, x] * decay, colour, second & voting)
+            u2 = _updated(m2, support[2][y, x] * (f(0) if fresh else decay), colour, (third & voting) | fresh)
 
             # An outlier widens the variance only so much, or a missed object would teach the pixel to miss it again.
-            rate = f(1) / min(u0[1] + u1[1] + u2[1] + f(2), f(80)) if seen else f(0)
+            rate = f(1) / min(u0[1] + u1[1] + u2[1] + f(2), f(80)) if typical[y, x] else f(0)
             errors = e1 if second else e2 if third else e0
             luma_variance += rate * (min(errors[0], f(9) * luma_variance + f(36)) - luma_variance)
             chroma_variance += rate * (min(errors[1], f(9) * chroma_variance + f(18)) - chroma_variance)
-            variance[0, y, x] = min(max(luma_variance, f(_FAINT)), f(400))
-            variance[1, y, x] = min(max(chroma_variance, f(_FAINT)), f(100))
+            variance[0][y, x] = min(max(luma_variance, f(_FAINT)), f(400))
+            variance[1][y, x] = min(max(chroma_variance, f(_FAINT)), f(100))
 
             if u2[1] > u1[1]:
                 u1, u2 = u2, u1
@@ -224,11 +236,11 @@ def _learn(
 
 
 @kernel
-def _adopt(planes: Bytes, modes: Range, support: Range, where: Bytes) -> None:
+def _adopt(planes: Bytes, modes: Range, support: Range, where: Bytes, keep: float) -> None:
     for y in range(where.shape[0]):
         for x in range(where.shape[1]):
             if where[y, x]:
-                second, third = support[0, y, x] * f(0.25), support[1, y, x]
+                second, third = support[0][y, x] * keep, support[1][y, x]
                 _store(modes, support, 2, y, x, (_mode(modes, 1, y, x), third))
                 _store(modes, support, 1, y, x, (_mode(modes, 0, y, x), second))
                 _store(modes, support, 0, y, x, (_colour(planes, y, x), max(second, third, f(8))))

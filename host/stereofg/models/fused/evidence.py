@@ -18,6 +18,7 @@ class Cues(NamedTuple):
     texture: Gradients
     shape: Bytes
     range: Verdicts
+    burnt: Bytes  # white on white, where only the range around can tell
 
 
 def weigh(cues: Cues, unreliable: Range, last: Bytes, w: Weights) -> tuple[Evidence, Bytes]:
@@ -33,6 +34,7 @@ def _weigh(
     texture: Gradients,
     shape: Bytes,
     ranges: Verdicts,
+    burnt: Bytes,
     unreliable: Range,
     last: Bytes,
     w: Weights,
@@ -43,7 +45,7 @@ def _weigh(
 ) -> None:
     for y in range(start, stop):
         for x in range(last.shape[1]):
-            distance, shade = colour.distance[y, x], colour.shade[y, x]
+            distance, shade, hue = colour.distance[y, x], colour.shade[y, x], colour.hue[y, x]
             nearer, level = share(ranges.nearer[y, x]), share(ranges.level[y, x])
             vote, reliable = (f(texture.votes[y, x]) - f(128)) * f(1 / 127), ramp(f(1.1) - f(2) * unreliable[y, x])
             replaced, kept, added = max(vote, f(0)) * reliable, max(-vote, f(0)), share(texture.added[y, x]) * reliable
@@ -53,14 +55,14 @@ def _weigh(
             total += (w.replaced * replaced - w.added * added) * ramp(distance - w.texture_gate) - w.kept * kept
 
             # As far as light could explain the colour, only texture that was lost counts.
-            lit = max(shade, -shade * w.light, level * ramp(w.level_tint - colour.tint[y, x])) * (f(1) - nearer)
-            lost = (max(replaced - added, f(0)) - kept) * (f(1) - f(0.8) * level)
+            brighter = -shade * max(w.light, ramp(f(4) * kept), hue)
+            lit = max(shade, brighter, level * ramp(w.level_tint - colour.tint[y, x])) * (f(1) - nearer)
+            lost = (max(replaced - w.shadow_edge * added, f(0)) * (f(1) - w.hue * hue) - kept) * (f(1) - f(0.8) * level)
             total += lit * min(w.shadow_bias + w.shadow_texture * lost - w.level * level - total, f(0))
             shadows[y, x] = 255 if (lit > f(0.5)) & (shade >= f(0)) & (distance > w.threshold) else 0
 
-            total += (
-                w.shape_weight * share(shape[y, x]) * (f(1) - lit) + w.shape_bias + w.persistence * share(last[y, x])
-            )
+            total += w.shape_weight * share(shape[y, x]) + w.persistence * share(last[y, x])
+            total = -w.burnt - w.level * level if burnt[y, x] else total
             # Within its halo, range needs colour to agree at least a little.
             total += nearer * (w.near_bias + ramp(distance - w.near_gate))
             total += w.core * ramp(f(2.5) * share(ranges.core[y, x]) - f(1.2))

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereofg.models.fused.pixelwise import f, kernel
+from stereofg.models.fused.pixelwise import f, kernel, share, square
 from stereofg.models.fused.settings import Weights
 from stereofg.models.interface import Bytes, Range
 
@@ -18,7 +18,7 @@ class History(NamedTuple):
     anchor: Bytes  # the luma that the pixel has kept for `still` frames
     still: Bytes
     differs: Bytes  # whether colour last was clearly off the background, rather than clearly on it
-    flicker: Range  # how often `differs` changes, a frame
+    flicker: Range  # how often `differs` changes, a frame, less what passing objects account for
     covered: Clocks  # milliseconds as foreground
 
     @classmethod
@@ -29,8 +29,11 @@ class History(NamedTuple):
         for array in self:
             array[...] = 0
 
-    def watch(self, grey: Bytes, colour_distance: Range, noise: float, rate: float) -> None:
-        _watch(grey, colour_distance, f(4 + 3 * noise**0.5), f(rate), *self[1:5])
+    def watch(self, grey: Bytes, colour_distance: Range, noise: float, rate: float, w: Weights) -> Bytes:
+        """Take in a frame, and return where the last one differed all around a pixel."""
+        solid = cv2.erode(self.differs, square(2))
+        _watch(grey, colour_distance, solid, f(4 + 3 * noise**0.5), f(rate), w.traffic, *self[1:5])
+        return solid
 
     def restless(self, w: Weights) -> Bytes:
         """Where the background keeps coming and going, too quickly for objects to be the cause."""
@@ -45,17 +48,27 @@ class History(NamedTuple):
 
 @kernel
 def _watch(
-    grey: Bytes, distance: Range, noise: float, rate: float, anchor: Bytes, still: Bytes, differs: Bytes, flicker: Range
+    grey: Bytes,
+    distance: Range,
+    solid: Bytes,
+    noise: float,
+    rate: float,
+    traffic: float,
+    anchor: Bytes,
+    still: Bytes,
+    differs: Bytes,
+    flicker: Range,
 ) -> None:
     for y in range(grey.shape[0]):
         for x in range(grey.shape[1]):
-            now, kept, frames, was = f(grey[y, x]), f(anchor[y, x]), f(still[y, x]), f(differs[y, x])
+            now, kept, frames, was = f(grey[y, x]), f(anchor[y, x]), f(still[y, x]), share(differs[y, x])
             steady = f(1) if abs(now - kept) < noise + f(0.03) * now else f(0)
             anchor[y, x] = np.int32(now + steady * f(0.75) * (kept - now) + f(0.5))
             still[y, x] = np.int32(steady * min(frames + f(1), f(255)))
             off = f(1) if distance[y, x] > f(4.5) - f(2.3) * was else f(0)
-            differs[y, x] = np.int32(off)
-            flicker[y, x] += rate * (abs(off - was) + f(1e-6) - flicker[y, x])
+            differs[y, x] = np.int32(f(255) * off)
+            passing = traffic * share(solid[y, x]) * off * (f(1) - steady)
+            flicker[y, x] += rate * (abs(off - was) - passing + f(1e-6) - flicker[y, x])
 
 
 @kernel

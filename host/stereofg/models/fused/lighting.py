@@ -70,7 +70,7 @@ def _witnesses(blocks: Blocks, now: Range, then: Range, noise: float) -> Flags:
     if np.count_nonzero(textured) * 20 >= count:
         return textured
     # In a blank or dim scene, a change of light is known by its leaving nothing as it was, yet the layout the same.
-    if np.count_nonzero(np.abs(now - then)[usable] < 0.03 * then[usable]) * 25 > count:
+    if blocks.steady() * 25 > count:
         return np.zeros_like(usable)
     now, then = now[usable] - now[usable].mean(), then[usable] - then[usable].mean()
     if now @ then > 0.9 * np.sqrt((now @ now) * (then @ then)):

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from stereofg.models.fused import blobs, field, lighting
-from stereofg.models.fused.blocks import Blocks
+from stereofg.models.fused.blocks import BRIGHT, Blocks
 from stereofg.models.fused.colour import SETTLED, Colours
 from stereofg.models.fused.evidence import Cues, weigh
 from stereofg.models.fused.history import History
@@ -108,13 +108,13 @@ class FusedModel(BackgroundModel):
             if learn:
                 self._start(view.planes, view.disparity, view.descriptors, 1)
             return self._empty(event)
-        if blocks.frame_is_blind():
-            return self._empty(True)
 
         noise = lighting.noise_of(blocks)
         if self._age >= 3:
             noise = min(noise, 1.1 * float(self.state["noise"]) + 0.1)  # or an object that fills the view is noise
         light = lighting.measure(blocks, noise, self.shape)
+        if not light.event and blocks.frame_is_blind():
+            return self._empty(True)
         shaking = max(*map(abs, view.shift), 0.9 * float(self.state["shaking"]))
         doubt = _DOUBT if light.event else 0.9 * float(self.state["doubt"])
         last = self.history.mask if learn and not replay else self._nothing
@@ -140,15 +140,16 @@ class FusedModel(BackgroundModel):
         shape = self._nothing if shaking >= 1 else self.shapes.change
         if view.descriptors is not None:
             shape = self.shapes.compare(view.descriptors, w)
-        verdicts = Verdicts._make([self._nothing] * 4)
+        verdicts, burnt = Verdicts._make([self._nothing] * 4), self._nothing
         if view.disparity is not None:
             verdicts = self.ranges.compare(view.disparity, colour.distance, self._age, view.from_stereo, w)
-        return Cues(colour, gradients, shape, verdicts)
+            burnt = cv2.threshold(cv2.min(view.grey, colours.luma), BRIGHT - 1, 255, cv2.THRESH_BINARY)[1]
+        return Cues(colour, gradients, shape, verdicts, burnt)
 
     def _learn(self, view: View, cues: Cues, mask: Bytes, noise: float, time: float, replay: bool, w: Weights) -> None:
         """Update every part of the model, and take ghosts out of `mask`."""
         age, history = self._age, self.history
-        history.watch(view.grey, cues.colour.distance, noise, 0 if replay else 1 / min(age + 10, 100))
+        solid = history.watch(view.grey, cues.colour.distance, noise, 0 if replay else 1 / min(age + 10, 100), w)
         adopted = self._given_up(view, cues, mask, time, replay)
         if view.disparity is not None:
             revealed = self.ranges.learn(view.disparity, mask, cues.range, w)
@@ -158,11 +159,13 @@ class FusedModel(BackgroundModel):
             if age < 8 or age % 8 == 0:
                 self.ranges.fill_holes()
         if cv2.countNonZero(adopted):
-            self.colours.adopt(view.planes, adopted)
+            self.colours.adopt(view.planes, adopted, keep=0 if replay else 0.25)
         restless = cv2.subtract(history.restless(w), cv2.add(cues.range.nearer, cues.range.nearer))
-        clear = ~cv2.dilate(mask, square(2)) | restless
-        self.colours.learn(view.planes, clear, history.still, w)
-        self.textures.learn(cues.texture, clear, 1 / min(age + 1, 50))
+        clear = ~cv2.dilate(mask, square(2))
+        # A solid patch of change is a shadow or a missed object. As noise, it would hide the next object too.
+        typical = clear & ~cv2.dilate(solid, square(3)) | restless
+        self.colours.learn(view.planes, clear | restless, typical, history.still, w)
+        self.textures.learn(cues.texture, typical, 1 / min(age + 1, 50))
         if view.descriptors is not None:
             self.shapes.learn(view.descriptors, cues.shape, mask)
         history.mask[...] = mask
@@ -174,7 +177,7 @@ class FusedModel(BackgroundModel):
         patience = TRUSTED if replay or view.disparity is not None or self._age < SETTLED else _PATIENCE
         found = blobs.ghosts(mask, self.history.still, cues.range.nearer, view.planes, self.colours.modes[0], patience)
         found = self._nothing.copy() if found is None else found
-        mask ^= found
+        mask &= ~found
         if not replay and math.isfinite(self.settings.hold):
             elapsed = max(round(1000 * time) - round(1000 * float(self.state["time"])), 0)
             found |= self.history.parked(mask, elapsed, round(1000 * self.settings.hold))

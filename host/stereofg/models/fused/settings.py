@@ -12,7 +12,7 @@ LONGEST_HOLD = 20 * 86400  # seconds; the clock of a pixel counts milliseconds i
 @dataclass(frozen=True, kw_only=True)
 class FusedSettings:
     hold: float = 600.0  # seconds after which a parked object becomes background
-    threshold: float = 4.0  # standard deviations of colour that speak neither for an object nor against one
+    threshold: float = 3.4  # standard deviations of colour that speak neither for an object nor against one
     training_frames: int = 0  # masks that stay empty while a model that was not fitted learns
     shape_interval: int = 4  # frames from one set of descriptors to the next
     use_range: bool = True
@@ -46,23 +46,26 @@ class Weights(NamedTuple):
     jitter: float = 0.12  # pixels by which an edge may be off
     memory: float = 150.0  # frames over which a mode's support fades
     restless: float = 0.1  # changes a frame from which a pixel learns even under foreground
+    traffic: float = 0.3  # what a frame under a solid, moving object takes from that rate
 
     darkest: float = 0.3  # the least light that a shadow leaves
     sky: float = 0.05  # grey levels of chroma that a shadow may add for each level of luma that it takes
     tint: float = 4.2  # standard deviations of chroma from which light is no explanation
     light: float = 0.5  # how much more light excuses, beside less
-    shadow_bias: float = -0.1  # evidence of a possible shadow without texture
+    shadow_bias: float = -0.3  # evidence of a possible shadow without texture
     shadow_texture: float = 3.0  # the weight of texture in a possible shadow
+    hue: float = 0.8  # how far a kept hue excuses lost texture there
+    shadow_edge: float = 0.7  # how far a new edge is excused there
+    rim: float = 0.4  # the share of luma within which a pixel nearby is unchanged, at the rim of a shadow
 
     texture_noise: float = 3.9  # grey levels of gradient that are always allowed for
     texture_share: float = 0.3  # the share by which a gradient may be off
     texture_gate: float = 1.0  # standard deviations of colour from which replaced texture counts
-    replaced: float = 1.3  # the weight of replaced texture
+    replaced: float = 2.0  # the weight of replaced texture
     added: float = 0.5  # what a new edge takes back from that
     kept: float = 1.0  # the weight of kept texture
     shape_threshold: float = 8.0  # the mean difference of a descriptor's bins, beyond the usual, that is a change
-    shape_weight: float = 0.2
-    shape_bias: float = 0.0
+    shape_weight: float = 0.5
 
     range_step: float = 0.6  # pixels of disparity that are always allowed for
     core: float = 2.5  # the weight of nearer range, clear of its halo
@@ -70,12 +73,14 @@ class Weights(NamedTuple):
     near_gate: float = 1.8  # standard deviations of colour from which the halo is believed
     level: float = 0.7  # the weight of range that agrees with the background
     level_tint: float = 3.5  # `tint` where it does
+    burnt: float = 0.25  # what white on white says against an object, where there is range to ask
 
     persistence: float = 0.3  # the weight of the last mask
     smoothness: float = 8.0  # the cost of a step of outline where there is no new edge
     least_smoothness: float = 0.7  # and on a strong one
     edge: float = 5.5  # grey levels of an edge that halves the cost
-    least_mass: float = 20.0  # the evidence that a blob needs at 320x240
+    least_area: float = 24.0  # pixels that a blob needs at 320x240
+    least_mass: float = 50.0  # the evidence that it needs
     least_mean: float = 0.3  # and for each of its pixels besides
 
     @classmethod

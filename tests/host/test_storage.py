@@ -1,0 +1,105 @@
+import errno
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from stereofg import InputError, Segmenter
+from stereofg.models import METHODS
+from stereofg.storage import FORMAT_VERSION
+
+
+@pytest.fixture
+def saved(flatland, tmp_path):
+    segmenter = Segmenter(backend="cpu")
+    segmenter.process(flatland.view()[:12, :12])
+    segmenter.save(tmp_path / "room.npz")
+    return segmenter, tmp_path / "room.npz"
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
+def test_a_model_reloaded_at_every_frame_gives_the_same_masks(method, kind, flatland, tmp_path):
+    options = {"disparities": 24, "fps": 7, "training_frames": 8, "shadows": True, "ignore": np.eye(*flatland.size)}
+    options |= {"hold": 0.5} if method == "fused" else {}
+    unbroken, broken = Segmenter(method, "cpu", **options), Segmenter(method, "cpu", **options)
+    marked = 0
+    for index, pair in enumerate(flatland.walk()):
+        pair = [view.astype(kind) * (1 if kind is np.uint8 else 16) for view in pair]
+        unbroken.frozen = broken.frozen = index in (15, 16)
+        broken.save(tmp_path / "room.npz")
+        broken = Segmenter.load(tmp_path / "room.npz", "cpu")
+        expected = unbroken.process(*pair).mask
+        assert np.array_equal(broken.process(*pair).mask, expected)
+        marked += expected.any()
+    assert marked > 8
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_frozen_model_keeps_its_bytes(method, flatland, tmp_path):
+    pairs = flatland.walk()
+    segmenter = Segmenter(method, "cpu").fit_frames(pairs[:12])
+    segmenter.process(*pairs[0])
+    segmenter.frozen = True
+    segmenter.save(tmp_path / "before.npz")
+    assert all(result.mask.any() for result in segmenter.stream(pairs[12:]))
+    segmenter.process(*flatland.pair(gain=0.6))
+    segmenter.save(tmp_path / "after.npz")
+    assert (tmp_path / "before.npz").read_bytes() == (tmp_path / "after.npz").read_bytes()
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.floats(0, 0.999))
+def test_a_truncated_file_is_refused(saved, share):
+    whole, cut = saved[1].read_bytes(), saved[1].with_name("cut.npz")
+    cut.write_bytes(whole[: int(share * len(whole))])
+    with pytest.raises(InputError, match="truncated"):
+        Segmenter.load(cut)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format_version": np.array(FORMAT_VERSION + 1)}, "newer version"),
+        ({"header": np.array("{}")}, "not a stereofg model"),
+        ({"header": np.array({"pickled": True})}, "not a stereofg model"),
+        ({"model.colours.luma": np.ones((3, 3), np.uint8)}, "colours.luma"),
+    ],
+)
+def test_a_foreign_file_is_refused(saved, change, cause):
+    with np.load(saved[1]) as archive:
+        arrays = dict(archive)
+    np.savez(saved[1], **arrays | change)
+    with pytest.raises(InputError, match=cause):
+        Segmenter.load(saved[1])
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"nowhere\.npz: No such file"):
+        Segmenter.load(tmp_path / "nowhere.npz")
+
+
+def test_a_full_disk_leaves_the_old_file(saved, monkeypatch):
+    segmenter, path = saved
+    before = path.read_bytes()
+
+    def fill_up(file, **_):
+        file.write(b"PK")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(np, "savez", fill_up)
+    with pytest.raises(OSError, match="No space"):
+        segmenter.save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_file_of_format_1_opens_and_segments(method, flatland, f_measure):
+    """The files hold `Flatland`'s empty wall at a working width of 48. They are never written again."""
+    segmenter = Segmenter.load(Path(__file__).parent / "format-1" / f"{method}.npz", "cpu")
+    assert np.abs(segmenter.background_image - flatland.wall[:, :128]).mean() < 15
+    assert not segmenter.process(*flatland.pair()).mask.any()
+    assert f_measure(segmenter.process(*flatland.pair(flatland.box)).mask, flatland.mask()) > 0.7
