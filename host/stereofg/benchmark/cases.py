@@ -28,6 +28,7 @@ class Case(NamedTuple):
     name: str
     work: Prepare
     peers: list[Peer]
+    every_size: bool = True  # or only the one nearest 320x240
 
 
 def all_cases() -> list[Case]:
@@ -95,6 +96,8 @@ def _command_cases() -> Iterator[Case]:
         ("write", "segment --right --overlay", Segmenting(extra="write")),
     ):
         target = 1 / 1.3 if task.share == 1 else None  # shorter clips show what a command costs once
-        yield Case(feature, "CLI", name, task.command, [Peer(_IN_MEMORY, task.in_memory, target)])
-    yield Case("start-up", "CLI", "--help", commands.show_help, [Peer("the limit", 0.3, 1)])
-    yield Case("start-up", "CLI", "the first mask", commands.first_mask, [Peer("the limit", 2.0, 1)])
+        yield Case(
+            feature, "CLI", name, task.command, [Peer(_IN_MEMORY, task.in_memory, target)], every_size=not task.extra
+        )
+    yield Case("start-up", "CLI", "--help", commands.show_help, [Peer("the limit", 0.3, 1)], every_size=False)
+    yield Case("start-up", "CLI", "the first mask", commands.first_mask, [Peer("the limit", 2.0, 1)], every_size=False)

@@ -77,7 +77,7 @@ class Segmenting(NamedTuple):
 
 def _new_process(*words: object) -> Job:
     command = [sys.executable, "-m", "stereofg", *map(str, words)]
-    return Job(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))
+    return Job(lambda: subprocess.run(command, check=True, capture_output=True))
 
 
 def show_help(_: Clip) -> Job:

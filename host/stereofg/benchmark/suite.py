@@ -57,7 +57,7 @@ def run(plan: Plan, progress: Callable[[Sequence[Any], str], Iterable[Any]]) -> 
 
 
 def _sizes(case: Case, plan: Plan) -> list[tuple[int, int]]:
-    if case.feature == "start-up":
+    if not case.every_size:
         return [min(plan.sizes, key=lambda size: abs(size[0] * size[1] - _USUAL_PIXELS))]
     return sorted(set(plan.sizes), key=lambda size: size[0] * size[1])
 
