@@ -53,7 +53,7 @@ class LineScheduler(wiring.Component):
         result: from the pipeline, `latency` clocks after `item`.
 
     Latency: `interleave` lines, `latency` and about 12 clocks. Rate: an item a clock within a frame, on lines of at
-    least `spacing` items; between frames, a gap of `interleave - 1` lines and about `latency + 8` clocks.
+    least `spacing` items; between frames, a gap of `interleave - 1` lines and a little over `latency` clocks.
     """
 
     def __init__(

@@ -4,7 +4,7 @@ import random
 from collections import deque
 from collections.abc import Iterable, Mapping
 from functools import reduce
-from typing import Any, SupportsInt
+from typing import Any, Self, SupportsInt
 
 import cocotb
 import numpy as np
@@ -152,6 +152,12 @@ class FrameStreams:
     def __init__(self, dut: Any, idle: float = 0.0, stall: float = 0.0) -> None:
         self.settings, self.source = Source(dut, "settings", idle), Source(dut, "i", idle)
         self.sink = Sink(dut, "o", stall)
+
+    @classmethod
+    async def started(cls, dut: Any, idle: float = 0.0, stall: float = 0.0) -> Self:
+        streams = cls(dut, idle, stall)
+        await start(dut)
+        return streams
 
 
 def image_items(values: Iterable[SupportsInt], width: int, bits: int) -> list[int]:

@@ -28,8 +28,8 @@ class StereoCore(wiring.Component):
 
     Rate: a pixel pair a clock. Back to back, a frame takes `width * (height + 4)` clocks with `box`, and the time to
     empty the matcher, about `disparities + 40`. `sgm` runs k lines in turn (5 for 17 to 64 disparities): it takes
-    `width * (height + 1 + k)` clocks and about `k * disparities + 50`.
-    Latency: 7 lines with `box` and 4 + k with `sgm`, and that time again. Every output comes from a register.
+    `width * (height + 1 + k)` clocks and up to `k * disparities + 80`.
+    Latency: 7 lines with `box` and 4 + k with `sgm`, and the time to empty. Every output comes from a register.
     """
 
     def __init__(self, parameters: StereoParameters, *, max_width: int) -> None:

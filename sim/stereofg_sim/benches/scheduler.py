@@ -16,7 +16,7 @@ from stereofg_hdl.scheduler import LineScheduler
 from stereofg_hdl.streams import image_stream
 from stereofg_sim.lockstep import pack
 from stereofg_sim.runner import Bench, design
-from stereofg_sim.streams import TRAFFIC, FrameStreams, check_items, image_items, numpy_random, reset, start
+from stereofg_sim.streams import TRAFFIC, FrameStreams, check_items, image_items, numpy_random, reset
 
 _RESULT = data.StructLayout({"total": 8, "frame": 8, "x": 5, "y": 8, "top": 1})
 # Both queues are as short as they can be for these, so any error in counting their room loses items.
@@ -73,16 +73,14 @@ class _Harness(FrameStreams):
 @cocotb.test
 @cocotb.parametrize((("idle", "stall"), TRAFFIC))
 async def sizes_change_between_frames(dut: Any, idle: float, stall: float) -> None:
-    harness = _Harness(dut, idle, stall)
-    await start(dut)
+    harness = await _Harness.started(dut, idle, stall)
     await harness.check([(1, 1), (1, 1), (8, _WIDTH), (9, 1), (1, 7), (5, 2), (4, 11)])
 
 
 @cocotb.test
 @cocotb.parametrize(width=[5, 13, _WIDTH])
 async def a_stalled_sink_loses_nothing(dut: Any, width: int) -> None:
-    harness = _Harness(dut, stall=1.0)
-    await start(dut)
+    harness = await _Harness.started(dut, stall=1.0)
     checked = cocotb.start_soon(harness.check([(150 * design().interleave // width, width)]))
     await ClockCycles(dut.clk, 200 * design().interleave)
     assert harness.source.queue, "the frame is too small to fill the queues"
@@ -92,8 +90,7 @@ async def a_stalled_sink_loses_nothing(dut: Any, width: int) -> None:
 
 @cocotb.test
 async def a_reset_drops_the_frame(dut: Any) -> None:
-    harness = _Harness(dut, 0.1, 0.3)
-    await start(dut)
+    harness = await _Harness.started(dut, 0.1, 0.3)
     for clocks in (2, 15, 50, 80):
         harness.send(6, 10)
         await reset(dut, after=clocks)
@@ -102,7 +99,6 @@ async def a_reset_drops_the_frame(dut: Any) -> None:
 
 @cocotb.test
 async def a_frame_passes_at_an_item_a_clock(dut: Any) -> None:
-    harness = _Harness(dut)
-    await start(dut)
+    harness = await _Harness.started(dut)
     await harness.check([(20, _WIDTH)])
     assert harness.source.clocks[-1] - harness.source.clocks[0] == 20 * _WIDTH - 1

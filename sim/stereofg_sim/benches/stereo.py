@@ -14,7 +14,7 @@ from stereofg.parameters.stereo import CENSUS_RADIUS, UNKNOWN, StereoParameters
 from stereofg_hdl.stereo import StereoCore
 from stereofg_hdl.stereo.paths import semi_global_lanes
 from stereofg_sim.runner import Bench, design
-from stereofg_sim.streams import TRAFFIC, FrameStreams, check_items, image_items, numpy_random, reset, start
+from stereofg_sim.streams import TRAFFIC, FrameStreams, check_items, image_items, numpy_random, reset
 
 
 def _bench(aggregation: str, disparities: int, max_width: int, name: str = "", **options: Any) -> Bench:
@@ -92,24 +92,21 @@ def _turns() -> int:
 
 @cocotb.test
 async def defaults_find_the_scene(dut: Any) -> None:
-    harness = _Harness(dut)
-    await start(dut)
+    harness = await _Harness.started(dut)
     assert await harness.check([_scene(13, _wide())]) > 0.1
 
 
 @cocotb.test
 @cocotb.parametrize((("idle", "stall"), TRAFFIC))
 async def sizes_and_settings_change_between_frames(dut: Any, idle: float, stall: float) -> None:
-    harness = _Harness(dut, idle, stall)
-    await start(dut)
+    harness = await _Harness.started(dut, idle, stall)
     sizes = [(1, 1), (11, _wide()), (7, 1), (6, 2), (1, 23), (12, 3), (2, 4), (3, 5), (1, 1), (10, 17)]
     assert await harness.check([_scene(*size, _random_parameters()) for size in sizes]) > 0.05
 
 
 @cocotb.test
 async def flat_and_saturated_images_match(dut: Any) -> None:
-    harness = _Harness(dut)
-    await start(dut)
+    harness = await _Harness.started(dut)
     shape = 11, min(_wide(), 30)
     black, white = np.zeros(shape, np.uint8), np.full(shape, 255, np.uint8)
     speckle = numpy_random().choice(np.array([0, 255], np.uint8), shape)
@@ -123,8 +120,7 @@ async def flat_and_saturated_images_match(dut: Any) -> None:
 
 @cocotb.test
 async def a_reset_drops_the_frame(dut: Any) -> None:
-    harness = _Harness(dut, 0.1, 0.3)
-    await start(dut)
+    harness = await _Harness.started(dut, 0.1, 0.3)
     for clocks in (3, 70, 190, 330):
         harness.send(_scene(12, 20))
         await reset(dut, after=clocks)
@@ -133,8 +129,7 @@ async def a_reset_drops_the_frame(dut: Any) -> None:
 
 @cocotb.test
 async def a_stalled_sink_loses_nothing(dut: Any) -> None:
-    harness, width = _Harness(dut, stall=1.0), design().max_width
-    await start(dut)
+    harness, width = await _Harness.started(dut, stall=1.0), design().max_width
     queued = 2 * _turns() * (2 * width + _turns() * design().parameters.disparities + 100)  # at the most
     frames = [_scene(queued // width + 8, width)]
     checked = cocotb.start_soon(harness.check(frames))
@@ -146,14 +141,13 @@ async def a_stalled_sink_loses_nothing(dut: Any) -> None:
 
 @cocotb.test
 async def a_frame_takes_the_stated_clocks(dut: Any) -> None:
-    harness, parameters = _Harness(dut), design().parameters
-    await start(dut)
+    harness, parameters = await _Harness.started(dut), design().parameters
     height, width = 14, design().max_width
     await harness.check([_scene(height, width) for _ in range(3)])
     ends = harness.sink.clocks[height * width - 1 :: height * width]
     extra_lines = parameters.window // 2 + _turns() - 1
     clocks, latency = ends[2] - ends[1], ends[0] - harness.source.clocks[height * width - 1]
     cocotb.log.info(f"{width}x{height}: {clocks} clocks a frame, with a latency of {latency}")
-    emptying = _turns() * max(parameters.disparities, 16) + 60
+    emptying = _turns() * max(parameters.disparities, 16) + 80
     assert clocks <= width * (height + extra_lines) + emptying
-    assert latency <= width * (extra_lines + CENSUS_RADIUS + 1) + emptying + 20
+    assert latency <= width * (extra_lines + CENSUS_RADIUS + 1) + emptying

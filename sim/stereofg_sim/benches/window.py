@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from stereofg_hdl.window import LineBuffer, Window
 from stereofg_sim.runner import Bench, design
-from stereofg_sim.streams import TRAFFIC, FrameStreams, check_items, image_items, reset, start
+from stereofg_sim.streams import TRAFFIC, FrameStreams, check_items, image_items, reset
 
 _RUNNING_SUM = partial(LineBuffer, 8, rows=4, lead=1, replicate=False, lead_in=True, max_width=11)
 BENCHES = [
@@ -49,15 +49,13 @@ class _Harness(FrameStreams):
 @cocotb.test
 @cocotb.parametrize((("idle", "stall"), TRAFFIC))
 async def sizes_change_between_frames(dut: Any, idle: float, stall: float) -> None:
-    harness = _Harness(dut, idle, stall)
-    await start(dut)
+    harness = await _Harness.started(dut, idle, stall)
     await harness.check([(1, 1), (7, design().max_width), (6, 1), (5, 2), (1, 9), (4, 3), (2, 4), (1, 1), (3, 5)])
 
 
 @cocotb.test
 async def a_reset_drops_the_frame(dut: Any) -> None:
-    harness = _Harness(dut, 0.2, 0.2)
-    await start(dut)
+    harness = await _Harness.started(dut, 0.2, 0.2)
     for clocks in (2, 13, 41, 66):
         harness.send(6, 8)
         await reset(dut, after=clocks)
@@ -66,8 +64,7 @@ async def a_reset_drops_the_frame(dut: Any) -> None:
 
 @cocotb.test
 async def a_frame_takes_the_stated_clocks(dut: Any) -> None:
-    harness, block = _Harness(dut), design()
-    await start(dut)
+    harness, block = await _Harness.started(dut), design()
     height, width = 6, block.max_width
     await harness.check([(height, width)] * 2)
     taken, given = harness.source.clocks, harness.sink.clocks
