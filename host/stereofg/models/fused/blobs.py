@@ -15,6 +15,8 @@ from stereofg.models.interface import Bytes, Range
 
 Labels = NDArray[np.int32]
 Sums = NDArray[np.float64]
+_PASSING = 25  # frames for which a plain object may take to pass a pixel
+_SIDES = ((0, 1), (0, -1), (1, 0), (-1, 0))
 
 
 class _Pieces(NamedTuple):
@@ -64,13 +66,16 @@ def ghosts(mask: Bytes, still: Bytes, nearer: Bytes, planes: Bytes, model: Range
     if not cv2.countNonZero(resting):
         return None
     pieces, count = _Pieces.of(resting, 4)
-    sums = np.zeros((6, count))
-    _sum_outlines(pieces, mask, still, planes, model, sums)
-    area, rest, outline, open_outline, in_frame, in_model = sums
+    sums, sides = np.zeros((3, count)), np.zeros((3, 4, count))
+    _sum_outlines(pieces, mask, still, planes, model, sums, sides)
+    area, rest, outline = sums
+    open_outline, in_frame, in_model = sides.sum(axis=1)
+    # The front of a plain object that moves off its own ghost has one side in the model too, but not all four.
+    contradicted = (sides[1] > 2 * sides[2] + 0.5).any(axis=0) & (rest < _PASSING * area)
     waited = rest / np.maximum(area, 1) / patience
     ratio = np.minimum(np.minimum(0.25 + 0.5 * waited, 0.75 + 0.04 * waited), 0.95)
     judged = (area >= 12) & (open_outline >= np.maximum(8, 0.3 * outline))
-    found = pieces.painted(judged & (in_frame < ratio * in_model), mask.shape)
+    found = pieces.painted(judged & ~contradicted & (in_frame < ratio * in_model), mask.shape)
     # A ghost's corners and fringe were never in the mask, and would be left in the model.
     return None if found is None else cv2.dilate(found, square(2)) & (resting | calm & ~mask)
 
@@ -105,7 +110,9 @@ def _within(array: Bytes, y: int, x: int) -> bool:
 
 
 @kernel
-def _sum_outlines(pieces: _Pieces, mask: Bytes, still: Bytes, planes: Bytes, model: Range, sums: Sums) -> None:
+def _sum_outlines(
+    pieces: _Pieces, mask: Bytes, still: Bytes, planes: Bytes, model: Range, sums: Sums, sides: Sums
+) -> None:
     """Compare a pixel just inside each step of outline with one just outside, unless an object covers that."""
     labels = pieces.labels
     for row in range(labels.shape[0]):
@@ -115,7 +122,8 @@ def _sum_outlines(pieces: _Pieces, mask: Bytes, still: Bytes, planes: Bytes, mod
                 continue
             sums[0, label] += 1
             sums[1, label] += still[y, x]
-            for dy, dx in ((0, 1), (0, -1), (1, 0), (-1, 0)):
+            for side in range(4):
+                dy, dx = _SIDES[side]
                 if _within(labels, row + dy, col + dx) and labels[row + dy, col + dx] == label:
                     continue
                 out_y, out_x, in_y, in_x = y + 2 * dy, x + 2 * dx, y - dy, x - dx
@@ -128,6 +136,6 @@ def _sum_outlines(pieces: _Pieces, mask: Bytes, still: Bytes, planes: Bytes, mod
                 for channel in range(3):
                     now += abs(f(planes[channel, in_y, in_x]) - f(planes[channel, out_y, out_x]))
                     then += abs(min(model[channel, in_y, in_x], f(255)) - min(model[channel, out_y, out_x], f(255)))
-                sums[3, label] += 1
-                sums[4, label] += now / (now + then + 12)
-                sums[5, label] += then / (now + then + 12)
+                sides[0, side, label] += 1
+                sides[1, side, label] += now / (now + then + 12)
+                sides[2, side, label] += then / (now + then + 12)

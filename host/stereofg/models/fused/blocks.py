@@ -42,12 +42,12 @@ class Blocks(NamedTuple):
         """Whether the frame is mostly black or burnt out, as with the lights off, and nothing is as it was."""
         return self.frame_clipped > 0.75 and self.model_clipped < 0.6 and self.steady() < 0.02 * self.usable.size
 
-    def model_is_blind(self, *, settled: bool) -> bool:
+    def model_is_blind(self, *, age: int) -> bool:
         """Whether the model was taken from such frames, as while a camera starts, and this frame is another sight."""
-        if settled:
+        if age > 20:
             return self.model_clipped > 0.85 and self.frame_clipped < 0.1
         usable = np.count_nonzero(self.usable)
-        changing = usable > 0.02 * self.usable.size and self.steady() < 0.3 * usable
+        changing = age <= 3 and usable > 0.02 * self.usable.size and self.steady() < 0.7 * usable
         return self.model_clipped > 0.75 and (changing or self.frame_clipped < self.model_clipped - 0.3)
 
 

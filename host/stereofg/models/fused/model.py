@@ -23,7 +23,7 @@ from stereofg.models.interface import BackgroundModel, Bytes, Decision, Observat
 from stereofg.parameters import SimilarityParameters
 
 _DOUBT = 0.05  # the share by which luma may be off after a lighting event
-_PATIENCE = 15  # frames that a ghost must rest where only its outline speaks against a settled model
+_PATIENCE = 500  # milliseconds that a ghost must rest where only its outline speaks against a settled model
 
 
 class FusedModel(BackgroundModel):
@@ -103,7 +103,7 @@ class FusedModel(BackgroundModel):
         w = Weights._make(self.state["weights"])
         view = View.of(observation, self.colours, self.settings.use_range)
         blocks = Blocks.of(view.planes, self.colours.modes[0], view.grey, self.colours.luma)
-        if not self._age or (blocks.model_is_blind(settled=self._age > SETTLED) and not replay):
+        if not self._age or (blocks.model_is_blind(age=self._age) and not replay):
             event = self._age > 0
             if learn:
                 self._start(view.planes, view.disparity, view.descriptors, 1)
@@ -174,12 +174,14 @@ class FusedModel(BackgroundModel):
 
     def _given_up(self, view: View, cues: Cues, mask: Bytes, time: float, replay: bool) -> Bytes:
         """Foreground that becomes background now: ghosts, which leave `mask` at once, and parked objects."""
-        patience = TRUSTED if replay or view.disparity is not None or self._age < SETTLED else _PATIENCE
+        elapsed = max(round(1000 * time) - round(1000 * float(self.state["time"])), 0)
+        patience = min(max(_PATIENCE // max(elapsed, 1), TRUSTED), 30)
+        if replay or view.disparity is not None or self._age < SETTLED:
+            patience = TRUSTED
         found = blobs.ghosts(mask, self.history.still, cues.range.nearer, view.planes, self.colours.modes[0], patience)
         found = self._nothing.copy() if found is None else found
         mask &= ~found
         if not replay and math.isfinite(self.settings.hold):
-            elapsed = max(round(1000 * time) - round(1000 * float(self.state["time"])), 0)
             found |= self.history.parked(mask, elapsed, round(1000 * self.settings.hold))
         return found
 

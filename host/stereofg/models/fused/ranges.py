@@ -67,7 +67,7 @@ class Ranges(NamedTuple):
 
     def learn(self, disparity: Range, objects: Bytes, verdicts: Verdicts, w: Weights) -> Bytes:
         """Learn away from `objects`, and wherever a farther background has come into view, which is returned."""
-        revealed, hidden = np.empty_like(objects), cv2.dilate(objects, square(_HALO + 1))
+        revealed, hidden = np.empty_like(objects), cv2.dilate(objects, square(2 * _HALO + 2))
         in_bands(
             _learn,
             objects.shape,
@@ -82,6 +82,8 @@ class Ranges(NamedTuple):
         return revealed
 
     def adopt(self, disparity: Range, where: Bytes) -> None:
+        """Take the frame's range `where` it says, and forget the halo of the old one where the frame has none."""
+        where = where | cv2.dilate(where, square(2 * _HALO)) & (disparity < 0).view(np.uint8)
         cv2.copyTo(disparity, where, self.disparity)
         cv2.copyTo(np.where(disparity >= 0, f(TRUSTED), f(0)), where, self.support)
 

@@ -46,16 +46,17 @@ class Weights(NamedTuple):
     jitter: float = 0.12  # pixels by which an edge may be off
     memory: float = 150.0  # frames over which a mode's support fades
     restless: float = 0.1  # changes a frame from which a pixel learns even under foreground
-    traffic: float = 0.3  # what a frame under a solid, moving object takes from that rate
+    traffic: float = 0.6  # what a frame under a solid, moving object takes from that rate
 
     darkest: float = 0.3  # the least light that a shadow leaves
     sky: float = 0.05  # grey levels of chroma that a shadow may add for each level of luma that it takes
     tint: float = 4.2  # standard deviations of chroma from which light is no explanation
     light: float = 0.5  # how much more light excuses, beside less
-    shadow_bias: float = -0.3  # evidence of a possible shadow without texture
-    shadow_texture: float = 3.0  # the weight of texture in a possible shadow
+    shadow_bias: float = -0.1  # evidence of a possible shadow without texture
+    shadow_texture: float = 2.5  # the weight of texture in a possible shadow
     hue: float = 0.8  # how far a kept hue excuses lost texture there
     shadow_edge: float = 0.7  # how far a new edge is excused there
+    penumbra: float = 0.95  # the share of its step that the edge of a shadow takes within two pixels, at most
     rim: float = 0.4  # the share of luma within which a pixel nearby is unchanged, at the rim of a shadow
 
     texture_noise: float = 3.9  # grey levels of gradient that are always allowed for
@@ -65,7 +66,7 @@ class Weights(NamedTuple):
     added: float = 0.5  # what a new edge takes back from that
     kept: float = 1.0  # the weight of kept texture
     shape_threshold: float = 8.0  # the mean difference of a descriptor's bins, beyond the usual, that is a change
-    shape_weight: float = 0.5
+    shape_weight: float = 0.35
 
     range_step: float = 0.6  # pixels of disparity that are always allowed for
     core: float = 2.5  # the weight of nearer range, clear of its halo
@@ -75,10 +76,10 @@ class Weights(NamedTuple):
     level_tint: float = 3.5  # `tint` where it does
     burnt: float = 0.25  # what white on white says against an object, where there is range to ask
 
-    persistence: float = 0.3  # the weight of the last mask
+    persistence: float = 0.15  # the weight of the last mask
     smoothness: float = 8.0  # the cost of a step of outline where there is no new edge
     least_smoothness: float = 0.7  # and on a strong one
-    edge: float = 5.5  # grey levels of an edge that halves the cost
+    edge: float = 9.0  # grey levels of an edge that halves the cost
     least_area: float = 24.0  # pixels that a blob needs at 320x240
     least_mass: float = 50.0  # the evidence that it needs
     least_mean: float = 0.3  # and for each of its pixels besides

@@ -13,7 +13,7 @@ from stereofg.models.interface import Bytes, Range
 class Gradients(NamedTuple):
     edges: Bytes  # how far the model's luma would move if the view slipped
     votes: Bytes  # 0: the texture is kept, whatever the light; 128: there is none; 255: it is replaced
-    added: Bytes  # the part of `votes` that is due to new edges at the rim of a change, which a shadow has too
+    added: Bytes  # the part of `votes` that is due to soft new edges at the rim of a change, which a shadow has too
 
 
 class Textures(NamedTuple):
@@ -32,8 +32,9 @@ def compare_gradients(grey: Bytes, background: Bytes, noise: float, shaking: flo
     edges, votes, added = np.empty((3, *grey.shape), np.uint8)
     padded = [cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_REPLICATE) for image in (grey, background)]
     faint = f((w.texture_noise + 2 * noise**0.5) * (1 + shaking))
-    least_change = cv2.erode(cv2.absdiff(grey, background), square(2))
-    in_bands(_compare, grey.shape, *padded, least_change, faint, w, edges, votes, added)
+    change = cv2.absdiff(grey, background)
+    least_change, most_change = cv2.erode(change, square(2)), cv2.dilate(change, square(2))
+    in_bands(_compare, grey.shape, *padded, least_change, most_change, faint, w, edges, votes, added)
     if shaking >= 1:
         edges = cv2.morphologyEx(background, cv2.MORPH_GRADIENT, square(1 + int(shaking / 3)))
     return Gradients(edges, cv2.blur(votes, (3, 3)), cv2.blur(added, (3, 3)))
@@ -56,6 +57,7 @@ def _compare(
     grey: Bytes,
     background: Bytes,
     least_change: Bytes,
+    most_change: Bytes,
     faint: float,
     w: Weights,
     edges: Bytes,
@@ -78,6 +80,9 @@ def _compare(
             replaced = ramp((differs - w.texture_share * agrees) * unit - f(1))
             votes[y, x] = np.int32(f(128) + f(127) * (replaced - ramp((agrees - differs) * f(0.5) * unit)))
             rim = ramp(f(2) - f(least_change[y, x]) / (w.rim * f(0.25) * old_light + f(2)))
+            # A shadow has a penumbra: its edge does not take the whole step at once.
+            steepness = max(abs(across - old_across), abs(down - old_down)) / (f(most_change[y, x]) + f(1))
+            rim *= ramp((w.penumbra - steepness) * f(8))
             added[y, x] = np.int32(f(255) * replaced * rim if now > f(2) * then else f(0))
 
 
