@@ -117,6 +117,16 @@ def test_a_gain_step_on_real_video(data, name, gain):
         assert result.lighting_event == (index == 25)
 
 
+@pytest.mark.parametrize(("wall", "cloth"), [(130, 70), (130, 170), (0, 220), (255, 40)])
+def test_a_plain_object_walks_off_its_ghost_on_a_plain_wall(f_measure, wall, cloth):
+    segmenter = stereofg.Segmenter(backend="cpu")
+    for index in range(70):
+        truth = np.zeros((120, 160), np.uint8)
+        truth[30:95, min(30 + 3 * max(index - 15, 0), 110) :][:, :34] = 255
+        mask = segmenter.process(np.where(truth, cloth, wall).astype(np.uint8)).mask
+    assert f_measure(mask, truth) > 0.9
+
+
 def test_black_frames_are_not_objects(flatland, f_measure):
     segmenter = stereofg.Segmenter(backend="cpu")
     for gain in [0] * 30 + [1] * 10 + [0] * 30 + [1]:
@@ -182,7 +192,7 @@ def test_the_background_of_a_crowd_is_found(stereo):
 
 
 def test_sixteen_bit_thermal_does_as_well_as_its_eight_bit_copy(f_measure):
-    made, shots, results, _ = run("thermal-16")
+    _, shots, results, _ = run("thermal-16")
     low, high = min(shot.image.min() for shot in shots), max(shot.image.max() for shot in shots)
     copies = [((shot.image - low) * (255 / (high - low))).astype(np.uint8) for shot in shots]
     truths = [shot.mask for shot in shots]
