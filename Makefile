@@ -42,7 +42,7 @@ setup: .venv/installed-extras verilator system-packages
 define install
 	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv .venv
 	$(PIP) install --editable '$(1)'
-	$(BIN)/python -c 'import cv2' 2>/dev/null || { \
+	$(BIN)/python -c 'import cv2' >/dev/null 2>&1 || { \
 		$(PIP) uninstall --yes opencv-python opencv-python-headless && \
 		$(PIP) install --no-warn-conflicts opencv-python-headless; }
 endef
