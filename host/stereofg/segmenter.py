@@ -309,7 +309,7 @@ class Segmenter:
         request = sample = Request(grey, similarity=self.similarity)
         if frame.right is not None and (self._class.uses_range or not fitting):
             request = sample = Request(grey, to_grey(working(frame.right, "right")), self.stereo, self.similarity)
-        if number % self._class.descriptor_interval(self.settings) and not (fitting or self.frozen):
+        if number % self._class.descriptor_interval(self.settings) and not self.frozen:
             request = replace(sample, similarity=None)
         ticket = self._queue.submit(request, sample)
         return _Job(camera, geometry, image, grey, frame.depth, frame.timestamp, number, ticket)
@@ -331,7 +331,7 @@ class Segmenter:
         old, new = self._camera and self._camera.levels, job.camera.levels
         relevelled = self._model is not None and old != new
         if old and new and relevelled and model.adapts:
-            model.relevel(old.step / new.step, (old.offset - new.offset) / new.step)
+            model.relevel(old.step / new.step, (old.offset - new.offset) / new.step, seen)
         decision = model.process(seen, learn=learn)
         self._model, self._camera, self.geometry = model, job.camera, self.geometry or job.geometry
         self._clock = clock

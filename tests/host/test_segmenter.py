@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 import stereofg
 from stereofg import Frame, InputError, Segmenter
 from stereofg.backends import queue
-from stereofg.backends.software import SoftwareBackend
 from stereofg.models import METHODS
 
 each_method = pytest.mark.parametrize("method", METHODS)
@@ -23,7 +22,7 @@ def masks(results):
 @pytest.fixture
 def deep_backend(monkeypatch):
     """A software back end that, like a board, has several frames in flight."""
-    monkeypatch.setattr(SoftwareBackend, "capacity", 3)
+    monkeypatch.setattr("stereofg.threads._threads", 2)
 
 
 @each_method

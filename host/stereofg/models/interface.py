@@ -57,11 +57,11 @@ class BackgroundModel(ABC):
 
     @staticmethod
     def descriptor_interval(settings: Any) -> int:
-        """One in how many frames needs them while the model learns. Every frame has them in `fit` and when frozen."""
+        """One in how many frames needs them while the model learns. When it is frozen, every frame has them."""
         return 1
 
-    def relevel(self, gain: float, offset: float) -> None:
-        """Take it that each byte of the image is now `gain * byte + offset`. Only a model that `adapts` is asked."""
+    def relevel(self, gain: float, offset: float, observation: Observation) -> None:
+        """From `observation` on, each byte is `gain * byte + offset`. Only a model that `adapts` is told."""
         raise NotImplementedError
 
     @abstractmethod

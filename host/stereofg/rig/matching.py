@@ -38,7 +38,21 @@ def match_corners(left: Grey, right: Grey) -> tuple[Points, Points]:
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
     kept = found.ravel().astype(bool) & (np.abs(refined - theirs).max(axis=1) < 2) & _supported(ours, refined - ours)
-    return ours[kept], refined[kept]
+    ours, theirs = ours[kept], refined[kept]
+    # The widest matches set the disparity range. On a repeating pattern they are wrong, and support each other.
+    widest = np.argsort(-np.abs(theirs - ours)[:, 0])[: len(ours) // 8]
+    repeated = [index for index in widest if _has_rival(left, right, ours[index], theirs[index])]
+    return np.delete(ours, repeated, axis=0), np.delete(theirs, repeated, axis=0)
+
+
+def _has_rival(left: Grey, right: Grey, ours: Points, theirs: Points) -> bool:
+    """Whether another place in the match's row, corner or not, fits nearly as well."""
+    side, cols = 2 * _RADIUS + 1, right.shape[1]
+    row = cv2.getRectSubPix(right, (cols, side), ((cols - 1) / 2, float(theirs[1])))
+    patch = cv2.getRectSubPix(left, (side, side), ours.tolist())
+    distance = 1.1 - cv2.matchTemplate(row, patch, cv2.TM_CCOEFF_NORMED)[0]  # far from 0: near twins are rivals
+    own = np.abs(np.arange(len(distance)) + _RADIUS - theirs[0]) < 4
+    return bool(distance[own].min(initial=2) > _AMBIGUITY * distance[~own].min(initial=2))
 
 
 def _corners(image: Grey) -> tuple[Points, Points]:

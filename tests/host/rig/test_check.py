@@ -106,3 +106,11 @@ def test_the_real_clip_needs_its_calibration_and_its_order(data):
             verdict((frame.right, frame.image), calibration=calibration)
         with pytest.raises(InputError, match="not rectified"):
             verdict((frame.image, frame.right))
+
+
+@pytest.mark.parametrize(("seed", "size"), [(0, (640, 480)), (1, (1280, 720))])
+def test_a_tiled_wall_is_not_taken_for_a_near_one(seed, size):
+    shot = scene("walking", seed=seed, size=size)[0]
+    check = RigCheck(Geometry(size[::-1]))
+    check.add(shot.frame)
+    assert check.verdict().nearest == pytest.approx(shot.disparity.max(), rel=0.2)

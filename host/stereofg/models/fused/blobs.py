@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stereofg.models.fused.blocks import BRIGHT
 from stereofg.models.fused.evidence import Cues
 from stereofg.models.fused.field import UNIT, Evidence
-from stereofg.models.fused.pixelwise import f, inlined, kernel, square
+from stereofg.models.fused.pixelwise import above, f, inlined, kernel, square
 from stereofg.models.fused.settings import Weights
 from stereofg.models.interface import Bytes, Range
 
@@ -43,15 +43,20 @@ class _Pieces(NamedTuple):
 def unconvincing(
     mask: Bytes, evidence: Evidence, cues: Cues, background: Bytes, scale: float, w: Weights
 ) -> Bytes | None:
-    """The pieces with too little evidence, and those that lie flat on the background in its own colour."""
+    """The pieces with too little evidence, and those that light explains.
+
+    These lie flat on the background, or have its distinct hue, or are darker with no sharp edge or lost texture.
+    """
     if not cv2.countNonZero(mask):
         return None
     pieces, count = _Pieces.of(mask, 8)
-    sums = np.zeros((5, count))
+    sums = np.zeros((8, count))
     _sum_evidence(pieces, evidence, cues, background, w.level_tint, sums)
-    area, mass, nearer, level, foreign = sums
+    area, mass, nearer, level, foreign, hue, shade, sharp = sums
     weak = (area < w.least_area * scale**2) | (mass < UNIT * (w.least_mass * scale**2 + w.least_mean * area))
-    return pieces.painted(weak | (nearer == 0) & (level > 0.25 * area) & (foreign < 0.5 * area), mask.shape)
+    light = (level > 0.25 * area) & (foreign < 0.5 * area) | (hue > 0.3 * area)
+    light |= (shade > 0.85 * area) & (sharp < 1.5 * np.sqrt(area))
+    return pieces.painted(weak | (nearer == 0) & light, mask.shape)
 
 
 def ghosts(mask: Bytes, still: Bytes, nearer: Bytes, planes: Bytes, model: Range, patience: int) -> Bytes | None:
@@ -59,9 +64,7 @@ def ghosts(mask: Bytes, still: Bytes, nearer: Bytes, planes: Bytes, model: Range
 
     A plain case is settled at once, a fair one after `patience` frames, and a narrow one after several times that.
     """
-    calm = (
-        cv2.threshold(still, 2, 255, cv2.THRESH_BINARY)[1] & cv2.threshold(nearer, 127, 255, cv2.THRESH_BINARY_INV)[1]
-    )
+    calm = above(still, 2) & ~above(nearer, 127)
     resting = mask & calm
     if not cv2.countNonZero(resting):
         return None
@@ -102,6 +105,9 @@ def _sum_evidence(pieces: _Pieces, evidence: Evidence, cues: Cues, background: B
                 sums[2, label] += cues.range.core[y, x] > 128
                 sums[3, label] += cues.range.level[y, x] > 64
                 sums[4, label] += (cues.colour.tint[y, x] > tint) | retextured
+                sums[5, label] += cues.colour.hue[y, x] - 3 * (cues.colour.tint[y, x] > tint)
+                sums[6, label] += cues.colour.shade[y, x]
+                sums[7, label] += max(2 * (f(cues.texture.votes[y, x]) - 128) - f(cues.texture.added[y, x]), 0) / 255
 
 
 @inlined

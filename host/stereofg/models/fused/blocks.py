@@ -33,6 +33,11 @@ class Blocks(NamedTuple):
         clipped = _tabulate(planes, model, grey, background, np.empty((_SUMS, cols), f), np.empty(_SUMS), table)
         return cls._make([*table[:5], table[5:8], table[8:], *clipped])
 
+    def cast(self) -> tuple[float, float, float]:
+        """The model's mean colour, over its mean luma."""
+        colour = self.model.sum(axis=(1, 2)) + 1
+        return tuple(colour / f(colour @ (0.114, 0.587, 0.299)))
+
     def steady(self) -> int:
         """How many blocks are as bright as they were."""
         now, then = self.frame.sum(axis=0), self.model.sum(axis=0)

@@ -22,6 +22,12 @@ class Comparison(NamedTuple):
     hue: Range  # 0 to 1: how surely the pixel has kept a distinct hue, which an object seldom shares
 
 
+class Tolerance(NamedTuple):
+    noise: float  # the variance of luma that every pixel has
+    doubt: float  # the share by which luma may be off, while the model recovers from a lighting event
+    cast: tuple[float, float, float]  # the colour that all things have under a coloured lamp or infrared
+
+
 class Colours(NamedTuple):
     """Frames come as (3, rows, cols) planes of blue, green and red, which are equal for a grey camera."""
 
@@ -46,10 +52,10 @@ class Colours(NamedTuple):
         _relight(self.modes, gain, f(light.offset), planes, objects)
         _update_luma(self.modes, self.luma)
 
-    def compare(self, planes: Bytes, edges: Bytes, noise: float, doubt: float, w: Weights) -> Comparison:
-        """`doubt` widens the tolerance, as a share of luma, while the model recovers from a lighting event."""
+    def compare(self, planes: Bytes, edges: Bytes, tolerance: Tolerance, w: Weights) -> Comparison:
+        noise, doubt, cast = tolerance
         result = Comparison(*np.empty((4, *edges.shape), f))
-        in_bands(_compare, edges.shape, planes, *self[:3], edges, f(noise), f(doubt), w, *result)
+        in_bands(_compare, edges.shape, planes, *self[:3], edges, f(noise), f(doubt), cast, w, *result)
         return result
 
     def learn(self, planes: Bytes, clear: Bytes, typical: Bytes, still: Bytes, w: Weights) -> None:
@@ -124,7 +130,9 @@ def _relight(modes: Range, gain: Range, offset: float, planes: Bytes, objects: B
                 hidden = (objects[y, x] != 0) | (seen < f(0.85) * min(new, f(255)))
                 brightest = old if hidden else min(seen, old)
                 new = max(new, brightest) if old >= f(BRIGHT - 2) else new
-                black = (old < f(DARK + 2)) & (gain[channel, line, x] > f(1.5)) & (objects[y, x] == 0)
+                black = (
+                    (old < f(DARK + 2)) & ((gain[channel, line, x] > f(1.5)) | (offset > f(20))) & (objects[y, x] == 0)
+                )
                 modes[mode, channel, y, x] = seen if black else new
 
 
@@ -137,6 +145,7 @@ def _compare(
     edges: Bytes,
     noise: float,
     doubt: float,
+    cast: tuple[float, float, float],
     w: Weights,
     distance: Range,
     shade: Range,
@@ -161,11 +170,13 @@ def _compare(
             distance[y, x] = np.sqrt(nearest)
 
             ratio = (now + f(8)) / (then + f(8))  # a bare ratio is all noise in the dark
-            cast = w.sky * (now - then)  # the light that remains in a shadow has a colour of its own
-            off = np.sqrt(_errors(colour, first, ratio)[1] / (chroma_variance + cast * cast))
+            sky = w.sky * (now - then)  # the light that remains in a shadow has a colour of its own
+            off = np.sqrt(_errors(colour, first, ratio)[1] / (chroma_variance + sky * sky))
             plausible = ramp((ratio - w.darkest) * f(8)) if ratio < f(1) else -ramp(f(3) - ratio)
             tint[y, x], shade[y, x] = off, plausible * ramp(w.tint - off)
-            colourful = np.sqrt(_errors(colour, (now, now, now), f(1))[1] * weights[1])
+            colourful = np.sqrt(
+                min(_errors(colour, (now, now, now), f(1))[1], _errors(colour, cast, now)[1]) * weights[1]
+            )
             hue[y, x] = ramp(f(0.5) * colourful - f(0.8) - off)
 
 

@@ -56,15 +56,17 @@ def _weigh(
 
             # As far as light could explain the colour, only texture that was lost counts.
             brighter = -shade * max(w.light, ramp(f(4) * kept), hue)
-            lit = max(shade, brighter, level * ramp(w.level_tint - colour.tint[y, x])) * (f(1) - nearer)
+            lit = max(shade, brighter, level * ramp(w.level_tint - colour.tint[y, x]))
+            lit *= f(1) - nearer * ramp(f(1) - w.halo_texture * kept)  # a shadow may lie within an object's halo
             lost = (max(replaced - w.shadow_edge * added, f(0)) * (f(1) - w.hue * hue) - kept) * (f(1) - f(0.8) * level)
-            total += lit * min(w.shadow_bias + w.shadow_texture * lost - w.level * level - total, f(0))
+            textured = ramp(f(0.2) + f(0.4) * f(texture.edges[y, x]))  # on a blank model, the outline decides
+            total += lit * min(w.shadow_bias * textured + w.shadow_texture * lost - w.level * level - total, f(0))
             shadows[y, x] = 255 if (lit > f(0.5)) & (shade >= f(0)) & (distance > w.threshold) else 0
 
             total += w.shape_weight * share(shape[y, x]) + w.persistence * share(last[y, x])
             total = -w.burnt - w.level * level if burnt[y, x] else total
             # Within its halo, range needs colour to agree at least a little.
-            total += nearer * (w.near_bias + ramp(distance - w.near_gate))
+            total += nearer * (f(1) - lit * ramp(distance - w.threshold)) * (w.near_bias + ramp(distance - w.near_gate))
             total += w.core * ramp(f(2.5) * share(ranges.core[y, x]) - f(1.2))
             total -= f(5) * ramp(f(2.5) * share(ranges.farther[y, x]) - f(1.2))
             evidence[y, x] = np.int32(total * f(UNIT))

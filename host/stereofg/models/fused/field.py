@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereofg.models.fused.pixelwise import f, inlined, kernel
+from stereofg.models.fused.pixelwise import above, f, inlined, kernel
 from stereofg.models.fused.settings import Weights
 from stereofg.models.interface import Bytes
 
@@ -28,7 +28,7 @@ def solve(evidence: Evidence, grey: Bytes, background: Bytes, scale: float, w: W
     for _ in range(2):
         by_columns = _swept(by_rows, evidence, column_costs)
         by_rows = cv2.transpose(_swept(cv2.transpose(by_columns), turned, row_costs))
-    return cv2.medianBlur((by_rows + by_columns > evidence).view(np.uint8) * np.uint8(255), 3)
+    return cv2.medianBlur(above(by_rows + by_columns, evidence), 3)
 
 
 def _swept(belief: Evidence, evidence: Evidence, costs: Evidence) -> Evidence:

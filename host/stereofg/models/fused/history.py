@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereofg.models.fused.pixelwise import f, kernel, share, square
+from stereofg.models.fused.pixelwise import above, f, kernel, share, square
 from stereofg.models.fused.settings import Weights
 from stereofg.models.interface import Bytes, Range
 
@@ -37,7 +37,7 @@ class History(NamedTuple):
 
     def restless(self, w: Weights) -> Bytes:
         """Where the background keeps coming and going, too quickly for objects to be the cause."""
-        return cv2.medianBlur(cv2.threshold(self.flicker, w.restless, 255, cv2.THRESH_BINARY)[1].astype(np.uint8), 3)
+        return cv2.medianBlur(above(self.flicker, w.restless), 3)
 
     def parked(self, mask: Bytes, elapsed: int, hold: int) -> Bytes:
         """Run the clocks of covered pixels, and return those that have been covered for `hold` and keep still."""

@@ -9,10 +9,10 @@ import numpy as np
 
 from stereofg.models.fused import blobs, field, lighting
 from stereofg.models.fused.blocks import BRIGHT, Blocks
-from stereofg.models.fused.colour import SETTLED, Colours
+from stereofg.models.fused.colour import SETTLED, Colours, Tolerance
 from stereofg.models.fused.evidence import Cues, weigh
 from stereofg.models.fused.history import History
-from stereofg.models.fused.pixelwise import f, square
+from stereofg.models.fused.pixelwise import above, f, square
 from stereofg.models.fused.ranges import TRUSTED, Ranges, Verdicts
 from stereofg.models.fused.recording import first_estimate, spaced
 from stereofg.models.fused.settings import FusedSettings, Weights
@@ -63,7 +63,7 @@ class FusedModel(BackgroundModel):
         image, disparity = first_estimate(samples)
         self._start(planes_of(image), disparity, samples[0].descriptors, SETTLED)
         # That estimate keeps whoever stood still for most of the recording, until the replay finds their ghost.
-        for sample in samples * 2:
+        for sample in samples:
             self._step(replace(sample, timestamp=0.0), learn=True, replay=True)
         self.history.start()
         self.shapes.change[...] = 0
@@ -74,9 +74,9 @@ class FusedModel(BackgroundModel):
         decision = self._step(observation, learn=learn, replay=False)
         return self._empty(decision.lighting) if training else decision
 
-    def relevel(self, gain: float, offset: float) -> None:
+    def relevel(self, gain: float, offset: float, observation: Observation) -> None:
         light = lighting.Lighting(np.full((3, 1, 1), gain, f), offset, True)
-        self.colours.relight(light, np.zeros((3, *self.shape), np.uint8), self._nothing)
+        self.colours.relight(light, planes_of(observation.image), self.history.mask)
         self.state["doubt"][...] = _DOUBT
 
     def background(self) -> tuple[Bytes, Range]:
@@ -123,7 +123,7 @@ class FusedModel(BackgroundModel):
             colours = colours if learn else colours._replace(modes=colours.modes.copy(), luma=colours.luma.copy())
             colours.relight(light, view.planes, last)
 
-        cues = self._compare(view, colours, noise, shaking, doubt, w)
+        cues = self._compare(view, colours, Tolerance(noise, doubt, blocks.cast()), shaking, w)
         evidence, shadows = weigh(cues, self.textures.unreliable, last, w)
         mask = field.solve(evidence, view.grey, colours.luma, self._scale, w)
         if (doubtful := blobs.unconvincing(mask, evidence, cues, colours.luma, self._scale, w)) is not None:
@@ -134,16 +134,16 @@ class FusedModel(BackgroundModel):
                 self.state[name][...] = value if value > 1e-3 else 0
         return self._decision(view, cues, mask, shadows, light.event, w)
 
-    def _compare(self, view: View, colours: Colours, noise: float, shaking: float, doubt: float, w: Weights) -> Cues:
-        gradients = compare_gradients(view.grey, colours.luma, noise, shaking, w)
-        colour = colours.compare(view.planes, gradients.edges, noise, doubt, w)
+    def _compare(self, view: View, colours: Colours, tolerance: Tolerance, shaking: float, w: Weights) -> Cues:
+        gradients = compare_gradients(view.grey, colours.luma, tolerance.noise, shaking, w)
+        colour = colours.compare(view.planes, gradients.edges, tolerance, w)
         shape = self._nothing if shaking >= 1 else self.shapes.change
         if view.descriptors is not None:
             shape = self.shapes.compare(view.descriptors, w)
         verdicts, burnt = Verdicts._make([self._nothing] * 4), self._nothing
         if view.disparity is not None:
             verdicts = self.ranges.compare(view.disparity, colour.distance, self._age, view.from_stereo, w)
-            burnt = cv2.threshold(cv2.min(view.grey, colours.luma), BRIGHT - 1, 255, cv2.THRESH_BINARY)[1]
+            burnt = above(cv2.min(view.grey, colours.luma), BRIGHT - 1)
         return Cues(colour, gradients, shape, verdicts, burnt)
 
     def _learn(self, view: View, cues: Cues, mask: Bytes, noise: float, time: float, replay: bool, w: Weights) -> None:
@@ -160,17 +160,22 @@ class FusedModel(BackgroundModel):
                 self.ranges.fill_holes()
         if cv2.countNonZero(adopted):
             self.colours.adopt(view.planes, adopted, keep=0 if replay else 0.25)
-        restless = cv2.subtract(history.restless(w), cv2.add(cues.range.nearer, cues.range.nearer))
-        clear = ~cv2.dilate(mask, square(2))
-        # A solid patch of change is a shadow or a missed object. As noise, it would hide the next object too.
-        typical = clear & ~cv2.dilate(solid, square(3)) | restless
-        self.colours.learn(view.planes, clear | restless, typical, history.still, w)
-        self.textures.learn(cues.texture, typical, 1 / min(age + 1, 50))
+        # An old model does as well on half of the frames. They follow no period, which a flicker could share.
+        if replay or age < 3 * SETTLED or age.bit_count() % 2 or self.state["doubt"]:
+            self._learn_appearance(view, cues, mask, solid, w)
         if view.descriptors is not None:
             self.shapes.learn(view.descriptors, cues.shape, mask)
         history.mask[...] = mask
         self.state["time"][...] = time
         self.state["age"] += 1
+
+    def _learn_appearance(self, view: View, cues: Cues, mask: Bytes, solid: Bytes, w: Weights) -> None:
+        restless = cv2.subtract(self.history.restless(w), cv2.add(cues.range.nearer, cues.range.nearer))
+        clear = ~cv2.dilate(mask, square(2))
+        # A solid patch of change is a shadow or a missed object. As noise, it would hide the next object too.
+        typical = clear & ~cv2.dilate(solid, square(3)) | restless
+        self.colours.learn(view.planes, clear | restless, typical, self.history.still, w)
+        self.textures.learn(cues.texture, typical, 1 / min(self._age + 1, 50))
 
     def _given_up(self, view: View, cues: Cues, mask: Bytes, time: float, replay: bool) -> Bytes:
         """Foreground that becomes background now: ghosts, which leave `mask` at once, and parked objects."""
@@ -186,12 +191,12 @@ class FusedModel(BackgroundModel):
         return found
 
     def _decision(self, view: View, cues: Cues, mask: Bytes, shadows: Bytes, event: bool, w: Weights) -> Decision:
-        seen = {
-            "colour": cues.colour.distance > w.threshold,
-            "texture": cues.texture.votes > 191,
-            "shape": cues.shape > 127,
+        pictures = {
+            "colour": above(cues.colour.distance, w.threshold),
+            "texture": above(cues.texture.votes, 191),
+            "shape": above(cues.shape, 127),
         }
         if view.disparity is not None:
-            seen["range"] = cues.range.nearer > 127
-        pictures = {name: view.to_frame(flags.view(np.uint8) * np.uint8(255)) for name, flags in seen.items()}
+            pictures["range"] = above(cues.range.nearer, 127)
+        pictures = {name: view.to_frame(picture) for name, picture in pictures.items()}
         return Decision(view.to_frame(mask), pictures, view.to_frame(cv2.medianBlur(shadows, 3)), event)

@@ -5,7 +5,7 @@ between values with conditional expressions, which compile to blends.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,12 @@ def in_bands(function: Callable[..., None], size: tuple[int, ...], *arguments: A
     run_bands(partial(function, *arguments), size[0], least=1 + _BAND_PIXELS // size[1])
 
 
+def above(values: np.ndarray, level: float | np.ndarray) -> np.ndarray:
+    """255 where `values` exceed `level`, and 0 elsewhere."""
+    return np.negative((values > level).view(np.uint8))
+
+
+@cache
 def square(radius: int) -> np.ndarray:
     return np.ones((2 * radius + 1,) * 2, np.uint8)
 

@@ -50,7 +50,7 @@ class Ranges(NamedTuple):
     def fill_holes(self) -> None:
         disparity, support = self.disparity[::4, ::4], self.support[::4, ::4]
         known = support >= np.clip(support.max(), 0.1, TRUSTED)
-        if known.any():
+        if known.mean() > 0.15:  # a few patches say nothing about the rest
             cv2.resize(spread(np.ascontiguousarray(disparity), known.astype(f)), self.guess.shape[::-1], self.guess)
         else:
             self.guess[...] = UNKNOWN

@@ -14,7 +14,7 @@ class FusedSettings:
     hold: float = 600.0  # seconds after which a parked object becomes background
     threshold: float = 3.4  # standard deviations of colour that speak neither for an object nor against one
     training_frames: int = 0  # masks that stay empty while a model that was not fitted learns
-    shape_interval: int = 4  # frames from one set of descriptors to the next
+    shape_interval: int = 6  # frames from one set of descriptors to the next
     use_range: bool = True
     use_colour: bool = True
     use_shape: bool = True  # self-similarity descriptors
@@ -44,18 +44,18 @@ class Weights(NamedTuple):
     chroma_floor: float = 2.6
     relative: float = 0.026  # the share by which luma may be off
     jitter: float = 0.12  # pixels by which an edge may be off
-    memory: float = 150.0  # frames over which a mode's support fades
+    memory: float = 150.0  # learned frames over which a mode's support fades
     restless: float = 0.1  # changes a frame from which a pixel learns even under foreground
     traffic: float = 0.6  # what a frame under a solid, moving object takes from that rate
 
-    darkest: float = 0.3  # the least light that a shadow leaves
+    darkest: float = 0.27  # the least light that a shadow leaves
     sky: float = 0.05  # grey levels of chroma that a shadow may add for each level of luma that it takes
     tint: float = 4.2  # standard deviations of chroma from which light is no explanation
     light: float = 0.5  # how much more light excuses, beside less
-    shadow_bias: float = -0.1  # evidence of a possible shadow without texture
-    shadow_texture: float = 2.5  # the weight of texture in a possible shadow
+    shadow_bias: float = -0.13  # evidence of a possible shadow without texture
+    shadow_texture: float = 2.3  # the weight of texture in a possible shadow
     hue: float = 0.8  # how far a kept hue excuses lost texture there
-    shadow_edge: float = 0.7  # how far a new edge is excused there
+    shadow_edge: float = 0.85  # how far a new edge is excused there
     penumbra: float = 0.95  # the share of its step that the edge of a shadow takes within two pixels, at most
     rim: float = 0.4  # the share of luma within which a pixel nearby is unchanged, at the rim of a shadow
 
@@ -72,6 +72,7 @@ class Weights(NamedTuple):
     core: float = 2.5  # the weight of nearer range, clear of its halo
     near_bias: float = 0.55  # its weight within the halo
     near_gate: float = 1.8  # standard deviations of colour from which the halo is believed
+    halo_texture: float = 5.0  # how readily kept texture shows a shadow there
     level: float = 0.7  # the weight of range that agrees with the background
     level_tint: float = 3.5  # `tint` where it does
     burnt: float = 0.25  # what white on white says against an object, where there is range to ask
