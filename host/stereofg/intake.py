@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stereofg.errors import InputError
 from stereofg.images import Frame, Image, Levels, check_image, check_right, depth_in_metres, size_text, to_grey
@@ -13,7 +14,7 @@ from stereofg.parameters.limits import check_number
 
 # Disparity times metres of the rig that a depth map is taken to come from. Inverse depth has the near-constant
 # noise of most range sensors, and at this scale a pixel means about what it does in stereo: 14 cm at 3 m.
-NOMINAL_RIG = 64.0
+_NOMINAL_RIG = 64.0
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ class Camera:
     def to_bytes(self, image: Image) -> Image:
         image = self.levels.apply(image) if self.levels else image
         return to_grey(image) if self.channels == 1 else image
+
+
+def through_nominal_rig(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Metres as disparities, or disparities as metres."""
+    return np.divide(_NOMINAL_RIG, np.maximum(values, 0.01), dtype=np.float32)
 
 
 def checked(item: object) -> Frame:

@@ -16,7 +16,7 @@ from stereofg.clock import Clock
 from stereofg.errors import InputError
 from stereofg.extraction import smoothed_disparity
 from stereofg.images import Frame, Image, Levels, size_text, to_grey
-from stereofg.intake import NOMINAL_RIG, Camera, checked, zipped
+from stereofg.intake import Camera, checked, through_nominal_rig, zipped
 from stereofg.models import DEFAULT_METHOD, model_class
 from stereofg.models.interface import BackgroundModel, Bytes, Observation, Range
 from stereofg.parameters import StereoParameters
@@ -108,7 +108,7 @@ class Segmenter:
     @vertical_offset.setter
     def vertical_offset(self, pixels: float) -> None:
         self._vertical_offset = check_number("vertical_offset", pixels, -MAX_SIDE, MAX_SIDE)
-        self.geometry = self._camera and self._new_geometry(self._camera)
+        self.geometry = self._new_geometry(self._camera) if self._camera else None
 
     @property
     def ignore(self) -> Image | None:
@@ -119,7 +119,7 @@ class Segmenter:
         if mask is not None:
             if not isinstance(mask, np.ndarray) or mask.ndim not in (2, 3):
                 raise InputError("ignore must be an array of the frame's size, not 0 where foreground is ignored")
-            mask = np.atleast_3d(mask)[..., :3].any(axis=2)
+            mask = np.asarray(np.atleast_3d(mask)[..., :3].any(axis=2))
             if self._camera:
                 _check_ignore(mask, self._camera)
         self._ignore = mask
@@ -198,7 +198,7 @@ class Segmenter:
         disparity = self._model.background()[1]
         if self._range_source == "stereo":
             return input_depth(disparity, self.geometry)
-        return self.geometry.values_to_input(NOMINAL_RIG / np.where(disparity > 0, disparity, np.float32("nan")))
+        return self.geometry.values_to_input(through_nominal_rig(disparity))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and every parameter, atomically."""
@@ -320,7 +320,7 @@ class Segmenter:
         if reply.disparity is not None:
             disparity = smoothed_disparity(reply, self.stereo)
         elif job.depth is not None:
-            disparity = NOMINAL_RIG / np.maximum(job.geometry.values_to_working(job.depth), 0.01)
+            disparity = through_nominal_rig(job.geometry.values_to_working(job.depth))
         return Observation(np.atleast_3d(job.image), job.grey, disparity, reply.descriptors, time, job.depth is None)
 
     def _finish(self, job: _Job) -> Result:

@@ -15,7 +15,7 @@ class BackgroundSubtractor:
     """
 
     def __init__(self, *, detectShadows: bool = False, **options: Any) -> None:
-        self.segmenter = Segmenter(**{"shadows": detectShadows} | options)
+        self.segmenter = Segmenter(shadows=options.pop("shadows", detectShadows), **options)
 
     def apply(self, image: Image, fgmask: Bytes | None = None, learningRate: float = -1) -> Bytes:
         """The mask of `image`, also written into `fgmask` if that is an array of its size and type.

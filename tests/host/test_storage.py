@@ -98,7 +98,7 @@ def test_a_full_disk_leaves_the_old_file(saved, monkeypatch):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_file_of_format_1_opens_and_segments(method, flatland, f_measure):
-    """The files hold `Flatland`'s empty wall at a working width of 48. They are never written again."""
+    """The files hold `Flatland`'s empty wall, compressed. They are never written again."""
     segmenter = Segmenter.load(Path(__file__).parent / "format-1" / f"{method}.npz", "cpu")
     assert np.abs(segmenter.background_image - flatland.wall[:, :128]).mean() < 15
     assert not segmenter.process(*flatland.pair()).mask.any()

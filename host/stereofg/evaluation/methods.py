@@ -78,7 +78,7 @@ class OwnMethod(Method):
         return Startup(protocol.rig, protocol.engine, choices)
 
     def _training_frames(self, sequence: Sequence) -> int | None:
-        if "training_frames" not in _setting_names(self.name):
+        if model_class(self.name).adapts:
             return None
         if not sequence.lead:
             log.warning(

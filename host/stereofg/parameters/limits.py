@@ -26,7 +26,8 @@ def check_number(name: str, value: object, low: float, high: float) -> float:
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in tuple(choices):
         names = [str(choice) for choice in choices]
-        close = get_close_matches(value, names, n=1) if isinstance(value, str) else []
+        words = [choice for choice in choices if isinstance(choice, str)]
+        close = get_close_matches(value, words, n=1) if isinstance(value, str) else []
         remedy = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"
         raise InputError(f"unknown {name} {value!r}: {remedy}")
 

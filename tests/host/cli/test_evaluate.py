@@ -110,6 +110,7 @@ def test_a_static_method_learns_from_the_frames_before_the_roi_alone(hall, tmp_p
 def test_a_static_method_without_frames_to_train_on_says_so(hall):
     (hall / "temporalROI.txt").unlink()
     assert "pass --score-from or --fit" in run(hall, "--method", "lss").stderr
+    assert "--score-from" not in run(hall, "--method", "fused").stderr
     assert scores(hall, "--method", "lss", "--score-from", EMPTY + 1)["f_measure"] > 0.85
 
 

@@ -51,7 +51,7 @@ class Blocks(NamedTuple):
         """Whether the model was taken from such frames, as while a camera starts, and this frame is another sight."""
         if age > 20:
             return self.model_clipped > 0.85 and self.frame_clipped < 0.1
-        usable = np.count_nonzero(self.usable)
+        usable = int(self.usable.sum())
         changing = age <= 3 and usable > 0.02 * self.usable.size and self.steady() < 0.7 * usable
         return self.model_clipped > 0.75 and (changing or self.frame_clipped < self.model_clipped - 0.3)
 

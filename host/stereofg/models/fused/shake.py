@@ -40,7 +40,7 @@ def shifted(image: Image, dx: int, dy: int, outside: Image | None = None) -> Ima
 
 
 @inlined
-def _gradient(image: Bytes, y: int, x: int) -> tuple[int, int]:
+def _gradient(image: Bytes, y: int, x: int) -> tuple[np.int64, np.int64]:
     here = np.int64(image[y, x])
     return np.int64(image[y, x + _SPAN]) - here, np.int64(image[y + _SPAN, x]) - here
 
