@@ -81,7 +81,8 @@ class FusedModel(BackgroundModel):
 
     def background(self) -> tuple[Bytes, Range]:
         image = np.minimum(self.colours.modes[0, : self.channels], 255).round().astype(np.uint8)
-        return image.transpose(1, 2, 0), np.where(self.ranges.support > 0, self.ranges.disparity, f("nan"))
+        trusted = self.ranges.support > max(min(self._age, TRUSTED), 1) - 0.5
+        return image.transpose(1, 2, 0), np.where(trusted, self.ranges.disparity, f("nan"))
 
     @property
     def _age(self) -> int:
