@@ -18,7 +18,7 @@ from stereofg.rig import Calibration, Geometry
 from stereofg.threads import thread_count
 
 BATCH = 16  # frames, where a job must open and close something
-_SETTLING = 4  # frames with people that a method sees before it is timed
+_SETTLING = 36  # frames with people that a method sees before it is timed
 
 
 class Job(NamedTuple):

@@ -1,5 +1,7 @@
 """The `stereofg` command. Each subcommand's module imports its heavy libraries only when it runs."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -51,6 +53,9 @@ def _import_remedy(error: ImportError) -> str:
 @click.version_option(package_name="stereofg")
 def main() -> None:
     """Tell foreground from background in video, from stereo range, colour and local shape."""
+    # Loading Numba makes a million objects and little garbage, so searching them is wasted, at the exit too.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # or it warns at each attempt to reopen a camera
     log = logging.getLogger("stereofg")
     log.handlers = [logging.StreamHandler(sys.stderr)]

@@ -162,7 +162,7 @@ class FusedModel(BackgroundModel):
         if cv2.countNonZero(adopted):
             self.colours.adopt(view.planes, adopted, keep=0 if replay else 0.25)
         # An old model does as well on half of the frames. They follow no period, which a flicker could share.
-        if replay or age < 3 * SETTLED or age.bit_count() % 2 or self.state["doubt"]:
+        if replay or age < 2 * SETTLED or age.bit_count() % 2 or self.state["doubt"]:
             self._learn_appearance(view, cues, mask, solid, w)
         if view.descriptors is not None:
             self.shapes.learn(view.descriptors, cues.shape, mask)

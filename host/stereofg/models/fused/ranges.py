@@ -89,6 +89,12 @@ class Ranges(NamedTuple):
 
 
 @inlined
+def _either(first: bool, one: float, other: float) -> float:
+    """As arithmetic, since LLVM turns a choice that keeps the old value into a masked store, which is slow."""
+    return other + f(first) * (one - other)
+
+
+@inlined
 def _tolerance(disparity: float, variance: float, step: float) -> float:
     return max(step + f(0.015) * disparity, f(3.5) * np.sqrt(variance))
 
@@ -152,17 +158,17 @@ def _learn(
             revealed[y, x] = 255 if reveal else 0
 
             vote = f(1) if agrees else f(-1) if valid else f(-0.1)
-            new_weight = min(max(weight + vote, f(0)), f(60)) if clear else weight
+            new_weight = min(max(weight + f(clear) * vote, f(0)), f(60))
             rate = f(1) / max(new_weight, f(1)) if clear & agrees else f(0)
             restart = reveal | (clear & valid & (new_weight <= f(0)))
             scatter += f(0.5) * rate * (min(error * error + f(1e-4), f(1)) - scatter)
-            disparity[y, x] = now if restart else mean + rate * error
-            variance[y, x] = f(_FIRST_VARIANCE) if restart else scatter
-            support[y, x] = f(TRUSTED) if reveal else f(1) if restart else new_weight
+            disparity[y, x] = mean + (f(1) if restart else rate) * error
+            variance[y, x] = _either(restart, f(_FIRST_VARIANCE), scatter)
+            support[y, x] = _either(restart, f(TRUSTED) if reveal else f(1), new_weight)
 
             # The replaced surface is remembered ten times as long as it was seen, and longer if it comes back.
             old, old_weight = former[y, x], former_support[y, x]
-            old_weight -= f(0) if clear & (abs(now - old) < tolerance) else min(old_weight, f(1))
+            old_weight -= f(~(clear & (abs(now - old) < tolerance))) * min(old_weight, f(1))
             replaces = reveal & (weight * f(10) > old_weight)
-            former[y, x] = mean if replaces else old
-            former_support[y, x] = weight * f(10) if replaces else old_weight
+            former[y, x] = _either(replaces, mean, old)
+            former_support[y, x] = _either(replaces, weight * f(10), old_weight)

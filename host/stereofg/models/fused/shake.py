@@ -82,6 +82,12 @@ def _search(grey: Bytes, points: Image, contrast: int, reach: int) -> tuple[int,
     best, best_x, best_y = still, 0, 0
     every = 1 + points.shape[0] // 64
     rough = _mismatch(grey, points, every, 0, 0)
+    nearby = 1 << 30
+    for index in range(9):
+        if index != 4:
+            nearby = min(nearby, _mismatch(grey, points, every, index % 3 - 1, index // 3 - 1))
+    if rough * 4 < nearby * 3:
+        return 0, 0  # so sharp a minimum is no accident: objects made the mismatch
     for dy in range(-reach, reach + 1):
         for dx in range(-reach, reach + 1):
             cost = _mismatch(grey, points, every, dx, dy)
