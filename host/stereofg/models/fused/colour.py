@@ -130,10 +130,10 @@ def _relight(modes: Range, gain: Range, offset: float, planes: Bytes, objects: B
                 hidden = (objects[y, x] != 0) | (seen < f(0.85) * min(new, f(255)))
                 brightest = old if hidden else min(seen, old)
                 new = max(new, brightest) if old >= f(BRIGHT - 2) else new
-                black = (
-                    (old < f(DARK + 2)) & ((gain[channel, line, x] > f(1.5)) | (offset > f(20))) & (objects[y, x] == 0)
-                )
-                modes[mode, channel, y, x] = seen if black else new
+                # So too where much more light burns the frame out: the gain was measured on what it does not.
+                clipped = (old < f(DARK + 2)) | (seen >= f(BRIGHT)) & (new < seen)
+                much_brighter = (gain[channel, line, x] > f(1.5)) | (offset > f(20))
+                modes[mode, channel, y, x] = seen if clipped & much_brighter & (objects[y, x] == 0) else new
 
 
 @kernel

@@ -65,8 +65,13 @@ def _weigh(
 
             total += w.shape_weight * share(shape[y, x]) + w.persistence * share(last[y, x])
             total = -w.burnt - w.level * level if burnt[y, x] else total
-            # Within its halo, range needs colour to agree at least a little.
-            total += nearer * (f(1) - lit * ramp(distance - w.threshold)) * (w.near_bias + ramp(distance - w.near_gate))
-            total += w.core * ramp(f(2.5) * share(ranges.core[y, x]) - f(1.2))
+            # Range draws the outline only of an object that colour cannot see. Otherwise colour trims its halo.
+            unseen = ramp(w.camouflage * share(ranges.camouflaged[y, x]) - f(0.4))
+            unseen = f(1) if burnt[y, x] else unseen
+            halo = w.near_bias * unseen + ramp(distance - w.near_gate)
+            total += nearer * (f(1) - lit * ramp(distance - w.threshold)) * halo
+            total += (
+                w.core * ramp(f(2.5) * share(ranges.core[y, x]) - f(1.2)) * max(unseen, f(1) - w.halo_texture * kept)
+            )
             total -= f(5) * ramp(f(2.5) * share(ranges.farther[y, x]) - f(1.2))
             evidence[y, x] = np.int32(total * f(UNIT))

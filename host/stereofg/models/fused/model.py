@@ -141,7 +141,7 @@ class FusedModel(BackgroundModel):
         shape = self._nothing if shaking >= 1 else self.shapes.change
         if view.descriptors is not None:
             shape = self.shapes.compare(view.descriptors, w)
-        verdicts, burnt = Verdicts._make([self._nothing] * 4), self._nothing
+        verdicts, burnt = Verdicts._make([self._nothing] * len(Verdicts._fields)), self._nothing
         if view.disparity is not None:
             verdicts = self.ranges.compare(view.disparity, colour.distance, self._age, view.from_stereo, w)
             burnt = above(cv2.min(view.grey, colours.luma), BRIGHT - 1)

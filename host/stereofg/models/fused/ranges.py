@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from stereofg.models.fused.pixelwise import f, in_bands, inlined, kernel, ramp, square
+from stereofg.models.fused.pixelwise import above, f, in_bands, inlined, kernel, ramp, square
 from stereofg.models.fused.settings import Weights
 from stereofg.models.fused.spreading import spread
 from stereofg.models.interface import Bytes, Range
@@ -23,6 +23,7 @@ class Verdicts(NamedTuple):
     core: Bytes  # nearer, and clear of the halo
     level: Bytes
     farther: Bytes
+    camouflaged: Bytes  # of the core nearby, how much has the background's colour
 
 
 class Ranges(NamedTuple):
@@ -61,9 +62,9 @@ class Ranges(NamedTuple):
         in_bands(_compare, disparity.shape, disparity, colour_distance, *self[:6], least_support, w.range_step, votes)
         nearer, level, farther = (cv2.blur(vote, (5, 5) if from_stereo else (3, 3)) for vote in votes)
         if not from_stereo:
-            return Verdicts(nearer, cv2.min(cv2.add(nearer, nearer), votes[0]), level, farther)
+            return Verdicts(nearer, cv2.min(cv2.add(nearer, nearer), votes[0]), level, farther, nearer)
         core = cv2.min(cv2.erode(cv2.dilate(nearer, square(1)), square(_HALO)), nearer)
-        return Verdicts(nearer, core, cv2.erode(level, square(1)), farther)
+        return Verdicts(nearer, core, cv2.erode(level, square(1)), farther, _camouflaged(core, colour_distance, w))
 
     def learn(self, disparity: Range, objects: Bytes, verdicts: Verdicts, w: Weights) -> Bytes:
         """Learn away from `objects`, and wherever a farther background has come into view, which is returned."""
@@ -86,6 +87,13 @@ class Ranges(NamedTuple):
         where = where | cv2.dilate(where, square(2 * _HALO)) & (disparity < 0).view(np.uint8)
         cv2.copyTo(disparity, where, self.disparity)
         cv2.copyTo(np.where(disparity >= 0, f(TRUSTED), f(0)), where, self.support)
+
+
+def _camouflaged(core: Bytes, colour_distance: Range, w: Weights) -> Bytes:
+    inside = above(core[::4, ::4], 127)
+    alike = inside & ~above(colour_distance[::4, ::4], w.threshold)
+    ratio = cv2.divide(cv2.blur(alike, (11, 11)), cv2.blur(inside, (11, 11)), scale=255)
+    return cv2.resize(ratio, core.shape[::-1], interpolation=cv2.INTER_NEAREST)
 
 
 @inlined

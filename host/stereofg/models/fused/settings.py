@@ -70,7 +70,8 @@ class Weights(NamedTuple):
 
     range_step: float = 0.6  # pixels of disparity that are always allowed for
     core: float = 2.5  # the weight of nearer range, clear of its halo
-    near_bias: float = 0.55  # its weight within the halo
+    near_bias: float = 0.9  # its weight within the halo
+    camouflage: float = 3.0  # how readily a core that has the background's colour earns that weight
     near_gate: float = 1.8  # standard deviations of colour from which the halo is believed
     halo_texture: float = 5.0  # how readily kept texture shows a shadow there
     level: float = 0.7  # the weight of range that agrees with the background

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import stereofg
+from stereofg.media import Recording
 from stereofg.scenes import scene
 
 with_and_without_range = pytest.mark.parametrize("stereo", [True, False], ids=["stereo", "one camera"])
@@ -229,3 +230,17 @@ def test_fit_sees_past_someone_who_stands_for_most_of_the_recording(flatland, f_
 def test_training_frames_have_empty_masks(flatland):
     results = stereofg.Segmenter(backend="cpu", training_frames=15).stream(flatland.walk())
     assert [bool(result.mask.any()) for result in results] == [False] * 15 + [True] * 9
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("fit", [False, True])
+def test_a_real_rig_marks_people_and_not_the_empty_floor(data, fit):
+    """The clip opens burnt out. The frame numbers are model-labelled."""
+    folder = data / "stereo-video" / "overhead-people"
+    recording = Recording(folder / "left.mp4", right=folder / "right.mp4")
+    segmenter = stereofg.Segmenter(calibration=folder / "calib.json", working_width=352, vertical_offset=-0.6)
+    if fit:
+        segmenter.fit_frames(recording.sample(60))
+    shares = np.array([np.mean(result.mask > 0) for result in segmenter.stream(recording)])
+    assert shares[np.r_[0:10, 125:185, 575:627]].max() < 0.01
+    assert shares[np.r_[45:85, 225:275, 395:440, 485:515]].min() > 0.045
