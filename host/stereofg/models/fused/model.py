@@ -14,7 +14,7 @@ from stereofg.models.fused.evidence import Cues, weigh
 from stereofg.models.fused.history import History
 from stereofg.models.fused.pixelwise import above, f, square
 from stereofg.models.fused.ranges import TRUSTED, Ranges, Verdicts
-from stereofg.models.fused.recording import first_estimate, spaced
+from stereofg.models.fused.recording import survey
 from stereofg.models.fused.settings import FusedSettings, Weights
 from stereofg.models.fused.shape import STRIDE, Shapes
 from stereofg.models.fused.texture import Textures, compare_gradients
@@ -57,10 +57,9 @@ class FusedModel(BackgroundModel):
         return settings.shape_interval
 
     def fit(self, observations: Iterable[Observation]) -> None:
-        samples = spaced(observations, self.shape)
         if not self.settings.use_range:
-            samples = [replace(sample, disparity=None) for sample in samples]
-        image, disparity = first_estimate(samples)
+            observations = (replace(observation, disparity=None) for observation in observations)
+        image, disparity, samples = survey(observations, self.shape, self.channels)
         self._start(planes_of(image), disparity, samples[0].descriptors, SETTLED)
         # That estimate keeps whoever stood still for most of the recording, until the replay finds their ghost.
         for sample in samples:

@@ -1,6 +1,6 @@
 """A head start from a recording."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 
 import numpy as np
@@ -10,25 +10,30 @@ from stereofg.models.interface import Bytes, Observation, Range
 from stereofg.models.range_color import RangeColorModel
 
 _MOST_SAMPLES = 64
-_MOST_PIXELS = 20_000_000  # in all samples together, at 13 bytes each
+_MOST_PIXELS = 5_000_000  # in all samples together, at 13 bytes each
 
 
-def spaced(observations: Iterable[Observation], shape: tuple[int, int]) -> list[Observation]:
-    """Copies of evenly spaced frames from a recording of any length."""
-    most = min(max(_MOST_PIXELS // (shape[0] * shape[1]), 8), _MOST_SAMPLES)
+def survey(
+    observations: Iterable[Observation], shape: tuple[int, int], channels: int
+) -> tuple[Bytes, Range, list[Observation]]:
+    """A first background, and copies of evenly spaced frames, from one pass over a recording of any length.
+
+    That background is the farthest mode of range and colour, or else the commonest colour.
+    """
+    most = min(max(_MOST_PIXELS // (shape[0] * shape[1]), 16), _MOST_SAMPLES)
     samples: list[Observation] = []
-    step = 1
-    for index, observation in enumerate(observations):
-        if index % step == 0:
-            samples.append(deepcopy(observation))
-        if len(samples) > most:
-            samples, step = samples[::2], step * 2
-    return samples
 
+    def sampling() -> Iterator[Observation]:
+        step = 1
+        for index, observation in enumerate(observations):
+            if index % step == 0:
+                samples.append(deepcopy(observation))
+            if len(samples) > most:
+                del samples[1::2]
+                step *= 2
+            yield observation
 
-def first_estimate(samples: list[Observation]) -> tuple[Bytes, Range]:
-    """The farthest mode of range and colour, or else the commonest colour."""
-    model = RangeColorModel(RangeColorModel.Settings(), samples[0].grey.shape, samples[0].image.shape[2])
-    model.fit(samples)
+    model = RangeColorModel(RangeColorModel.Settings(), shape, channels)
+    model.fit(sampling())
     image, disparity = model.background()
-    return image, np.fmax(disparity, np.float32(UNKNOWN))
+    return image, np.fmax(disparity, np.float32(UNKNOWN)), samples
