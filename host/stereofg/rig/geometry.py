@@ -109,10 +109,6 @@ class Geometry:
             np.float32(self._focal_baseline), shifted, out=np.full_like(shifted, np.nan), where=shifted > 0
         )
 
-    def disparity_at(self, metres: float) -> float | None:
-        """The working disparity of a point at this depth, or None if not calibrated."""
-        return None if self._focal_baseline is None else self._focal_baseline / metres - self._principal_gap
-
     def _working_maps(self, view: str, source_shape: tuple[int, ...]) -> tuple[Image, Image] | None:
         """Where each working pixel lies in the halved input; None if that is the working frame already."""
         lowered = {"left": 0.0, "right": self.vertical_offset * self.scale}[view]
