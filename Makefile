@@ -9,7 +9,7 @@ PYTEST := $(BIN)/pytest -n $(JOBS) --maxprocesses 8 --dist worksteal
 CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -n)
 
-.PHONY: help demo test test-full lint setup verilator system-packages
+.PHONY: help demo test test-full lint setup verilator system-packages linux
 .NOTPARALLEL:
 
 help:
@@ -25,7 +25,7 @@ demo: .venv/installed
 test: lint setup
 	$(PYTEST)
 
-test-full: test
+test-full: test linux
 	$(PYTEST) -m full
 
 lint: .venv/installed-extras
@@ -45,6 +45,17 @@ define install
 	$(BIN)/python -c 'import cv2' >/dev/null 2>&1 || { \
 		$(PIP) uninstall --yes opencv-python opencv-python-headless && \
 		$(PIP) install --no-warn-conflicts opencv-python-headless; }
+endef
+
+# Ends a recipe whose shell variable `missing` lists Debian packages.
+define install-missing
+if [ -z "$$missing" ]; then exit 0; fi; \
+	echo "Installing system packages:$$missing"; \
+	$(AS_ROOT) apt-get update -qq; \
+	for package in $$missing; do \
+		$(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $$package >/dev/null \
+			|| echo "Could not install $$package: install it with your system's package manager."; \
+	done
 endef
 
 .venv/installed: pyproject.toml
@@ -74,10 +85,22 @@ system-packages: .venv/installed-extras
 	command -v c++ >/dev/null || missing="$$missing g++"; \
 	command -v chromium >/dev/null || command -v chromium-browser >/dev/null || missing="$$missing chromium"; \
 	$(BIN)/python -c 'import usb1; usb1.loadLibrary()' 2>/dev/null || missing="$$missing libusb-1.0-0"; \
-	if [ -z "$$missing" ]; then exit 0; fi; \
-	echo "Installing system packages:$$missing"; \
+	$(install-missing)
+
+# For the PCIe driver's tests: QEMU, and Debian's newest kernel with its headers. That is unpacked, never installed.
+# Without its vmlinux, a module is built with no type information, and so needs no pahole.
+linux:
+	@missing=; \
+	command -v qemu-system-x86_64 >/dev/null || missing="$$missing qemu-system-x86"; \
+	command -v cpio >/dev/null || missing="$$missing cpio"; \
+	$(install-missing)
+	@if [ -d .tools/linux ]; then exit 0; fi; \
 	$(AS_ROOT) apt-get update -qq; \
-	for package in $$missing; do \
-		$(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $$package >/dev/null \
-			|| echo "Could not install $$package: install it with your system's package manager."; \
-	done
+	headers=$$(apt-cache search --names-only '^linux-headers-[0-9].*-cloud-amd64$$' | cut -d' ' -f1 | sort -V | tail -1); \
+	if [ -z "$$headers" ]; then echo "Debian's kernel is not to be had here: the PCIe driver's tests will be skipped."; exit 0; fi; \
+	set -e; rm -rf .tools/packages; mkdir -p .tools/packages; cd .tools/packages; \
+	apt-get download -qq $$headers $$(apt-cache depends $$headers | grep -o 'linux-[a-z]*-[0-9].*' | grep -v unsigned); \
+	for package in *.deb; do dpkg-deb --extract $$package linux; done; \
+	sed -i 's|/usr/src|$(CURDIR)/.tools/linux&|' linux/usr/src/$$headers/Makefile; \
+	rm -f linux/usr/src/$$headers/vmlinux; \
+	mv linux ..; cd ..; rm -r packages

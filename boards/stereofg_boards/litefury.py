@@ -3,7 +3,6 @@
 import logging
 import shutil
 import tempfile
-from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +12,15 @@ from litex.build.generic_platform import IOStandard, Misc, Pins, Subsignal
 from litex.build.xilinx import Xilinx7SeriesPlatform
 from litex.gen import LiteXModule
 from litex.soc.cores.clock import S7PLL
-from litex.soc.integration import export
 from litex.soc.integration.soc_core import SoCMini
 from litex.soc.interconnect.csr import CSRStatus, CSRStorage
 from migen import ClockDomain, ClockSignal, Instance, ResetSignal
+from migen.fhdl.tools import list_targets
 
 from stereofg.atomic import replacing
 from stereofg.backends.device.pcie_format import COUNTER_BITS, IDENTITY, REGISTER_BASE
 from stereofg.parameters import SimilarityParameters, StereoParameters
+from stereofg_boards.litepcie_driver import write_driver
 from stereofg_hdl.device import DeviceConfig
 from stereofg_hdl.dma import WORD_BITS, DmaDevice
 from stereofg_hdl.yosys import to_verilog
@@ -37,7 +37,6 @@ TOP, DEVICE = "litefury", "stereofg_device"
 
 _PART = f"{LitefuryPlatform.device}-{LitefuryPlatform.package}-{LitefuryPlatform.speed}"
 _REGISTER_PAGE_BYTES = 0x800
-_UDEV_RULE = '# Lets the user at the console open the card.\nSUBSYSTEM=="litepcie", TAG+="uaccess"\n'
 # The card does not wire its lanes to the transceivers in the order that Xilinx's core assumes.
 _LANE_SITES = ("X0Y6", "X0Y4", "X0Y5", "X0Y7")
 _BITSTREAM_PROPERTIES = {
@@ -48,6 +47,15 @@ _BITSTREAM_PROPERTIES = {
     "BITSTREAM.CONFIG.CONFIGRATE": "16",
     "BITSTREAM.GENERAL.COMPRESS": "TRUE",
 }
+# LiteX passes each Tcl command through `str.format`, hence the doubled braces.
+_TIMING_CHECK = 'if {{[get_property SLACK [get_timing_paths]] < 0}} {{error "a clock misses timing"}}'
+_CLOCKS_OF = """\
+proc clocks_of {{nets}} {{
+    set clocks [get_clocks -include_generated_clocks -of_objects [get_nets $nets]]
+    if {{[llength $clocks] == 0}} {{error "no clock is defined on $nets"}}
+    return $clocks
+}}"""
+_CLOCK_GROUPS = "set_clock_groups -asynchronous -group [clocks_of {{%s}}] -group [clocks_of {{%s}}]"
 
 
 def _pins() -> list[tuple[Any, ...]]:
@@ -70,7 +78,6 @@ def _pins() -> list[tuple[Any, ...]]:
 def _platform() -> Xilinx7SeriesPlatform:
     platform = Xilinx7SeriesPlatform(_PART, _pins(), toolchain="vivado")
     flow = platform.toolchain
-    # LiteX passes each command through `str.format`, hence the doubled braces.
     cells = "[get_cells -hierarchical -filter {{NAME=~pcie_s7/*%s.gtpe2_channel_i}}]"
     flow.pre_placement_commands.append(f"reset_property LOC {cells % 'gtp_channel'}")
     for lane, site in enumerate(_LANE_SITES):
@@ -78,7 +85,7 @@ def _platform() -> Xilinx7SeriesPlatform:
         flow.pre_placement_commands.append(f"set_property LOC GTPE2_CHANNEL_{site} {channel}")
     properties = _BITSTREAM_PROPERTIES.items()
     flow.bitstream_commands = [f"set_property {name} {value} [current_design]" for name, value in properties]
-    flow.additional_commands = ['if {{[get_property SLACK [get_timing_paths]] < 0}} {{error "a clock misses timing"}}']
+    flow.bitstream_commands.append(_TIMING_CHECK)
     return platform
 
 
@@ -125,9 +132,28 @@ class _Card(SoCMini):
         self.comb += platform.request("pcie_clkreq_n").eq(0)
         self.pcie_phy = S7PCIEPHY(platform, platform.request("pcie"), data_width=WORD_BITS)
         self.add_pcie(phy=self.pcie_phy, ndmas=1, address_width=64, msis={})
-        # A multiplexer gives the transceivers one of these two clocks, so no path runs from one to the other.
-        platform.add_false_path_constraints(self.pcie_phy.cd_clk125.clk, self.pcie_phy.cd_clk250.clk)
         self.link = _Link(self.pcie_dma0)
+        _cut_false_paths(platform, self.crg.cd_sys, self.pcie_phy)
+
+
+def _cut_false_paths(platform: Xilinx7SeriesPlatform, system: ClockDomain, phy: S7PCIEPHY) -> None:
+    # LiteX would put its clock groups in the .xdc, which Vivado reads before Xilinx's core defines the link's clocks.
+    platform.toolchain.false_paths.clear()
+    commands = platform.toolchain.pre_placement_commands
+    commands.append(_CLOCKS_OF)
+    link = [phy.cd_pcie, phy.cd_clk125, phy.cd_clk250, phy.cd_userclk1, phy.cd_userclk2]
+    for domain in (system, *link):
+        domain.clk.attr.add("keep")
+    # A multiplexer gives the transceivers either clk125 or clk250, so no path runs from one to the other.
+    for groups in (([system], link), ([phy.cd_clk125], [phy.cd_clk250])):
+        nets = tuple(" ".join(f"{domain.name}_clk" for domain in group) for group in groups)
+        commands.append(_CLOCK_GROUPS % nets)
+
+    # That multiplexer synchronises its select input itself. LitePCIe keeps the signal private: it is the one register
+    # that the multiplexer's own output clocks.
+    (select,) = list_targets(phy._fragment.sync["pclk"])
+    select.attr.add("keep")
+    platform.add_platform_command("set_false_path -through [get_nets {select}]", select=select)
 
 
 def write_project(out: Path, config: DeviceConfig = CONFIG) -> None:
@@ -135,7 +161,7 @@ def write_project(out: Path, config: DeviceConfig = CONFIG) -> None:
     with tempfile.TemporaryDirectory() as name:
         draft = Path(name)
         card = _write_gateware(draft / "gateware", config)
-        _write_driver(draft / "driver", card)
+        write_driver(draft / "driver", card)
         for file in sorted(path for path in draft.rglob("*") if path.is_file()):
             with replacing(out / file.relative_to(draft)) as target:
                 shutil.copy(file, target)
@@ -156,17 +182,3 @@ def _write_gateware(folder: Path, config: DeviceConfig) -> _Card:
     script = folder / f"{TOP}.tcl"
     script.write_text(script.read_text().replace(f"{folder.resolve()}/", ""))  # so that the project can be moved
     return card
-
-
-def _write_driver(folder: Path, card: _Card) -> None:
-    # LitePCIe's own function for this needs distutils, which Python 3.12 lacks.
-    with as_file(files("litepcie") / "software") as software:
-        shutil.copytree(software, folder, ignore=shutil.ignore_patterns("__*"))
-    headers = {
-        "csr.h": export.get_csr_header(card.csr_regions, card.constants, with_access_functions=False),
-        "soc.h": export.get_soc_header(card.constants, with_access_functions=False),
-        "mem.h": export.get_mem_header(card.mem_regions),
-    }
-    for name, text in headers.items():
-        (folder / "kernel" / name).write_text(text)
-    (folder / "70-stereofg-pcie.rules").write_text(_UDEV_RULE)

@@ -47,6 +47,11 @@ def evaluate_in_c(project, folder, expressions):
     return [int(line) for line in subprocess.check_output([folder / "probe"]).split()]
 
 
+def kept_nets(gateware):
+    """The names that synthesis must not merge away."""
+    return set(re.findall(r'dont_touch = "true" \*\)\s*(?:wire|reg)\s+(\w+)', (gateware / f"{TOP}.v").read_text()))
+
+
 def test_the_host_agrees_with_the_driver_headers(project, tmp_path):
     expected = {
         "DMA_BUFFER_SIZE": pcie_format.BUFFER_BYTES,
@@ -87,6 +92,30 @@ def test_the_top_level_connects_every_port_of_the_device(project):
     declared = re.search(rf"^module {DEVICE}\((.*?)\);", (gateware / f"{DEVICE}.v").read_text(), re.S | re.M)[1]
     instance = re.search(rf"^{DEVICE} \w+\((.*?)\n\);", (gateware / f"{TOP}.v").read_text(), re.S | re.M)[1]
     assert sorted(re.findall(r"^\s*\.(\w+)", instance, re.M)) == sorted(re.findall(r"\w+", declared))
+
+
+def test_clock_groups_are_set_once_the_pcie_core_has_defined_its_clocks(project):
+    """Vivado reads the .xdc before the core's own constraints, and drops a group whose clock it does not know."""
+    gateware = project / "gateware"
+    assert "set_clock_groups" not in (gateware / f"{TOP}.xdc").read_text()
+    linked = re.search(r"^synth_design(.*)^place_design", (gateware / f"{TOP}.tcl").read_text(), re.S | re.M)[1]
+    commands = re.findall(r"^set_clock_groups -asynchronous (.*)", linked, re.M)
+    groups = [[set(nets.split()) for nets in re.findall(r"-group \[clocks_of \{(.*?)\}", line)] for line in commands]
+    link_clocks = {"pcie_clk", "clk125_clk", "clk250_clk", "userclk1_clk", "userclk2_clk"}
+    assert groups == [[{"sys_clk"}, link_clocks], [{"clk125_clk"}, {"clk250_clk"}]]
+    assert {"sys_clk", *link_clocks} <= kept_nets(gateware)
+
+
+def test_the_select_input_of_the_clock_multiplexer_is_a_false_path(project):
+    gateware = project / "gateware"
+    (select,) = re.findall(r"\.S0\s*\(\((\w+)", (gateware / f"{TOP}.v").read_text())
+    assert f"set_false_path -through [get_nets {select}]" in (gateware / f"{TOP}.xdc").read_text()
+    assert select in kept_nets(gateware)
+
+
+def test_a_design_that_misses_timing_leaves_no_bitstream(project):
+    script = (project / f"gateware/{TOP}.tcl").read_text()
+    assert script.index("route_design") < script.index("a clock misses timing") < script.index("write_bitstream")
 
 
 @pytest.mark.full
