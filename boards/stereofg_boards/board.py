@@ -18,8 +18,6 @@ from stereofg_boards.toolchain import Build, build_bitstream
 from stereofg_hdl.device import Device, DeviceConfig
 
 _PHY_RESET_SECONDS = 1e-3
-# Amaranth names an array's elements as in `column[1]`. Yosys 0.71's abc9 pass takes that for a bit, and may crash.
-_HIDE_ELEMENT_NAMES = "rename -hide w:*]"
 
 
 def sized_config(word_bits: int, disparities: int, aggregation: str, max_width: int, lanes: int) -> DeviceConfig:
@@ -56,13 +54,7 @@ class Board:
     def build(self) -> Build:
         # Amaranth drops a clock constraint on a pin that is not declared as a clock, so this one is given as text.
         preferences = f'FREQUENCY PORT "ulpi_0__clk__io" {ULPI_MHZ} MHZ;' if self.link == "usb" else ""
-        return build_bitstream(
-            self.platform(),
-            Top(self),
-            seed=self.seed,
-            add_preferences=preferences,
-            script_after_read=_HIDE_ELEMENT_NAMES,
-        )
+        return build_bitstream(self.platform(), Top(self), seed=self.seed, add_preferences=preferences)
 
 
 def _buffer(m: Module, direction: str, port: io.PortLike) -> io.Buffer:

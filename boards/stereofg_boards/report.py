@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from stereofg.cli.console import print_table
@@ -34,6 +34,7 @@ class Report:
     clocks: dict[str, ClockTiming]
     resources: dict[str, Usage]
     tools: dict[str, str]
+    frames_per_second: dict[str, float] = field(default_factory=dict)  # by kind of work, at the required clocks
 
     @classmethod
     def from_nextpnr(cls, report: dict[str, Any], *, part: str, tools: dict[str, str]) -> Self:
@@ -64,6 +65,8 @@ class Report:
         print_table(("clock", "required MHz", "achieved MHz"), clocks)
         resources = [(name, usage.used, usage.available) for name, usage in self.resources.items()]
         print_table((self.part, "used", "available"), resources)
+        if self.frames_per_second:
+            print_table(("work", "frames/s"), self.frames_per_second.items())
 
 
 def _timing(constraint: float, achieved: float) -> ClockTiming:

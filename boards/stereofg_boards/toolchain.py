@@ -3,7 +3,8 @@
 import json
 import logging
 import shutil
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ log = logging.getLogger("stereofg.build")
 # What each tool of Amaranth's flow does.
 _STEPS = {"yosys": "synthesising", "nextpnr-ecp5": "placing and routing", "ecppack": "packing the bitstream"}
 _OPTIONS = {
+    # Amaranth names an array's elements as in `column[1]`. Yosys 0.71's abc9 pass takes that for a bit, and may crash.
+    "script_after_read": "rename -hide w:*]",
     "synth_opts": "-nowidelut",
     "nextpnr_opts": f"--freq {UNCONSTRAINED_MHZ} --timing-allow-fail --report nextpnr.json",
     "ecppack_opts": "--compress",
@@ -47,9 +50,17 @@ class Build:
         return Build(out, self.report)
 
 
-def build_bitstream(platform: Platform, top: Elaboratable, *, seed: int = 1, **overrides: Any) -> Build:
+def build_bitstream(
+    platform: Platform,
+    top: Elaboratable,
+    *,
+    seed: int = 1,
+    frames_per_second: Mapping[str, float] = {},
+    **overrides: Any,
+) -> Build:
     """Build `top` for an ECP5 platform, or find it in the cache. `overrides` are Amaranth's, such as `add_preferences`.
 
+    `frames_per_second` has the rates that the design gives at its required clocks, for the report.
     Raises `DeviceError` if a tool fails, or if a clock misses timing or has no constraint.
     """
     options = _OPTIONS | overrides
@@ -61,6 +72,7 @@ def build_bitstream(platform: Platform, top: Elaboratable, *, seed: int = 1, **o
     report = Report.from_nextpnr(
         json.loads((folder / "nextpnr.json").read_text()), part=platform.device, tools=versions
     )
+    report = replace(report, frames_per_second={work: round(rate, 2) for work, rate in frames_per_second.items()})
     with replacing(folder / "report.json") as draft:
         draft.write_text(report.to_json())
     if faults := report.faults():
