@@ -13,7 +13,7 @@ from stereofg.parameters import SimilarityParameters
 from stereofg_hdl.similarity import SimilarityCore
 from stereofg_hdl.similarity.output import BEAT_BITS, BEATS, QUEUE_BEATS
 from stereofg_sim.runner import Bench, design
-from stereofg_sim.streams import TRAFFIC, Sink, Source, check_items, image_items, reset, start
+from stereofg_sim.streams import TRAFFIC, Sink, Source, check_items, image_items, numpy_random, reset, start
 
 Frame = tuple[np.ndarray, SimilarityParameters]
 
@@ -41,6 +41,12 @@ def textured_frame(rows: int, cols: int, stride: int = 1, bits: int = 8) -> Fram
     waves = np.sin(x * rng.uniform(0.1, 0.6) + y * rng.uniform(-0.5, 0.5)) + rng.normal(0, 0.4, (rows, cols))
     image = (128 + rng.uniform(20, 90) * waves).clip(0, 255).astype(np.uint8)
     return image, SimilarityParameters(stride=stride, bits=bits)
+
+
+def faint_frame(rows: int, cols: int, stride: int = 1) -> Frame:
+    """Noise of a few grey levels. Its SSDs lie close together and under the noise floor, so their lowest bits show."""
+    image = random.randrange(248) + numpy_random().integers(0, random.randint(4, 8), (rows, cols))
+    return image.astype(np.uint8), SimilarityParameters(stride=stride)
 
 
 class _Harness:
@@ -88,6 +94,13 @@ async def flat_and_saturated_frames(dut: Any) -> None:
     y, x = np.mgrid[:5, :9]
     images = [np.full((1, 3), 0), np.full((1, 3), 255), (x + y) % 2 * 255, (x > 3) * 255, y % 2 * 255]
     await harness.check(*((image.astype(np.uint8), SimilarityParameters(stride=4)) for image in images))
+
+
+@cocotb.test
+async def low_contrast_frames(dut: Any) -> None:
+    harness = _Harness(dut)
+    await start(dut)
+    await harness.check(faint_frame(3, 11), faint_frame(9, 17, stride=4))
 
 
 @cocotb.test
