@@ -1,13 +1,27 @@
-"""Memories that map to bare RAM blocks, with no logic between a block's slow output and the next register."""
+"""Memories that map to bare RAM blocks, with little or no logic behind a block's slow output."""
 
-from amaranth.hdl import Module, Shape, ShapeLike, Signal, Value, ValueLike
+from amaranth.hdl import Array, Cat, Module, Mux, Shape, ShapeLike, Signal, Value, ValueLike
 from amaranth.lib import memory, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
 from stereofg_hdl.pipeline import delay, register
 from stereofg_hdl.streams import StreamRegister
 
 _LONGEST_REGISTER_CHAIN = 4
+# An 18-kilobit block RAM at its widest. It can also be twice as deep and half as wide.
+_BLOCK_WORDS, _BLOCK_BITS = 512, 36
+
+
+def _ram_ports(bits: int, address_bits: int) -> dict[str, wiring.Member]:
+    return {
+        "write_address": In(address_bits),
+        "write_data": In(bits),
+        "write_enable": In(1, init=1),
+        "read_address": In(address_bits),
+        "read_enable": In(1, init=1),
+        "read_data": Out(bits),
+    }
 
 
 class Ram(wiring.Component):
@@ -18,16 +32,7 @@ class Ram(wiring.Component):
     """
 
     def __init__(self, bits: int, *, address_bits: int) -> None:
-        super().__init__(
-            {
-                "write_address": In(address_bits),
-                "write_data": In(bits),
-                "write_enable": In(1, init=1),
-                "read_address": In(address_bits),
-                "read_enable": In(1, init=1),
-                "read_data": Out(bits),
-            }
-        )
+        super().__init__(_ram_ports(bits, address_bits))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -42,6 +47,65 @@ class Ram(wiring.Component):
             word = register(m, read.data, "word")
         m.d.comb += self.read_data.eq(word)
         return m
+
+
+class LineRam(wiring.Component):
+    """A `Ram` of `depth` words, which takes fewer blocks where `depth` is a little over a power of two.
+
+    640 words of 144 bits would half fill eight blocks of 1,024 words. Here they are striped over five blocks of 512:
+    a word has four stripes, each with a bank of its own. Each bank gives a different quarter of its addresses to the
+    last 128 words, and the stripes that this displaces share the fifth bank. That costs about 1.6 LUTs a bit.
+
+    An address from `depth` on reads rubbish, and must not be written.
+    """
+
+    def __init__(self, bits: int, *, depth: int) -> None:
+        self.depth = depth
+        super().__init__(_ram_ports(bits, max(ceil_log2(depth), 1)))
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        bank_words = 2 ** (len(self.read_address) - 1)
+        stripes = min(bank_words // max(self.depth - bank_words, 1), 4) if bank_words >= _BLOCK_WORDS else 1
+        stripe_bits = stripes.bit_length() - 1  # of an address: they say which stripe is displaced
+        group = _BLOCK_BITS << stripe_bits if stripe_bits else len(self.write_data)
+        for first in range(0, len(self.write_data), group):
+            word = self.write_data[first : first + group]
+            # Any narrower, and the spare bank would cost as much as striping saves.
+            if stripe_bits and len(word) > 1.5 * _BLOCK_BITS:
+                recalled = self._striped(m, word, stripe_bits, f"bits_{first}")
+            else:
+                recalled = self._bank(m, f"bits_{first}", word, self.write_address, self.read_address)
+            m.d.comb += self.read_data[first : first + group].eq(recalled)
+        return m
+
+    def _bank(self, m: Module, name: str, word: Value, write: Value, read: Value, chosen: ValueLike = 1) -> Value:
+        m.submodules[name] = ram = Ram(len(word), address_bits=len(read))
+        m.d.comb += [ram.write_address.eq(write), ram.write_data.eq(word), ram.read_address.eq(read)]
+        m.d.comb += [ram.write_enable.eq(self.write_enable & chosen), ram.read_enable.eq(self.read_enable)]
+        return ram.read_data
+
+    def _striped(self, m: Module, word: Value, stripe_bits: int, name: str) -> Value:
+        def region(address: Value) -> Value:
+            return address[-1 - stripe_bits : -1]
+
+        def displaced(address: Value, stripe: int) -> Value:
+            return ~address[-1] & (region(address) == stripe)
+
+        def in_bank(address: Value, stripe: int) -> Value:
+            return Cat(address[: -1 - stripe_bits], Mux(address[-1], stripe, region(address)))
+
+        write, read = self.write_address, self.read_address
+        stripes = [word[first : first + _BLOCK_BITS] for first in range(0, len(word), _BLOCK_BITS)]
+        evicted = Array(stripes)[region(write)[: ceil_log2(len(stripes))]]
+        spare = self._bank(m, f"{name}_spare", Value.cast(evicted), write[:-1], read[:-1], ~write[-1])
+        recalled = []
+        for n, stripe in enumerate(stripes):
+            own = self._bank(m, f"{name}_{n}", stripe, in_bank(write, n), in_bank(read, n), ~displaced(write, n))
+            with m.If(self.read_enable):
+                from_spare = register(m, displaced(read, n), f"{name}_{n}_displaced")
+            recalled.append(Mux(from_spare, spare[: len(own)], own))
+        return Cat(recalled)
 
 
 class Fifo(wiring.Component):

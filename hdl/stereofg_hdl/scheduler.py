@@ -14,6 +14,7 @@ from stereofg_hdl.streams import SIZE_BITS, image_stream
 
 _START_CLOCKS = 3  # from the start of one line to the soonest start of the next
 _FEED_CLOCKS = 2  # from an input queue to `item`
+_HANDOVER_CLOCKS = 8  # from the last result of one frame until the next frame may start
 _SLACK = 16  # items of each queue that cover the control logic's own delays
 
 
@@ -21,6 +22,13 @@ def position(max_width: int) -> data.StructLayout:
     """Where an item lies in its frame. `first` and `eol` mark the ends of a line, and `top` the line with `y` 0."""
     flags = dict.fromkeys(("valid", "first", "eol", "top"), 1)
     return data.StructLayout({"x": range(max(max_width, 2)), "y": SIZE_BITS, **flags})
+
+
+def scheduled_clocks(rows: int, cols: int, *, latency: int, interleave: int, spacing: int) -> int:
+    """The most clocks from one frame to the next through a `LineScheduler`, if neither of its streams waits."""
+    # A line that is ready to start may wait up to `interleave` clocks for its turn.
+    line = max(cols, spacing + interleave - 1)
+    return (rows + interleave - 1) * line + latency + _HANDOVER_CLOCKS + interleave
 
 
 def _select(one_hot: Value, values: Sequence[Value]) -> Value:
@@ -53,7 +61,7 @@ class LineScheduler(wiring.Component):
         result: from the pipeline, `latency` clocks after `item`.
 
     Latency: `interleave` lines, `latency` and about 12 clocks. Rate: an item a clock within a frame, on lines of at
-    least `spacing` items; between frames, a gap of `interleave - 1` lines and a little over `latency` clocks.
+    least `spacing` items; see `scheduled_clocks`.
     """
 
     def __init__(

@@ -4,12 +4,17 @@ from amaranth.hdl import Cat, Module, Mux, Shape, ShapeLike, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from stereofg_hdl.memories import Ram
+from stereofg_hdl.memories import LineRam
 from stereofg_hdl.pipeline import register
 from stereofg_hdl.streams import image_stream, settings_stream
 
 # A word is written back this many clocks after it is read, so narrower lines must be slowed down.
 _WRITE_BACK_CLOCKS = 3
+
+
+def line_clocks(width: int) -> int:
+    """The clocks that a `LineBuffer` or a `Window` takes for a line."""
+    return width * _WRITE_BACK_CLOCKS if width < _WRITE_BACK_CLOCKS else width
 
 
 class _RasterScan(wiring.Component):
@@ -93,7 +98,7 @@ class LineBuffer(wiring.Component):
         bits, stored = self._bits, self.rows - 1
         m.submodules.scan = scan = _RasterScan(extra=self.lead, max_width=self.max_width)
         wiring.connect(m, wiring.flipped(self.settings), scan.settings)
-        m.submodules.lines = lines = Ram(bits * stored, address_bits=len(scan.o.payload.x))
+        m.submodules.lines = lines = LineRam(bits * stored, depth=self.max_width)
 
         advance, busy, paused = Signal(), Signal(2), Signal()
         at = scan.o.payload

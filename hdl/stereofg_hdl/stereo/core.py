@@ -7,12 +7,12 @@ from amaranth.lib.wiring import In, Out
 from stereofg.parameters.limits import MAX_SIDE, check_integer
 from stereofg.parameters.stereo import StereoParameters
 from stereofg_hdl.pipeline import register
-from stereofg_hdl.scheduler import LineScheduler
+from stereofg_hdl.scheduler import LineScheduler, scheduled_clocks
 from stereofg_hdl.stereo.census import CENSUS, FEATURES, Census
 from stereofg_hdl.stereo.decision import DISPARITY_BITS
 from stereofg_hdl.stereo.matcher import SETTINGS, Matcher
 from stereofg_hdl.streams import PIXEL_PAIR, SkidBuffer, image_stream
-from stereofg_hdl.window import LineBuffer
+from stereofg_hdl.window import LineBuffer, line_clocks
 
 
 class StereoCore(wiring.Component):
@@ -26,14 +26,15 @@ class StereoCore(wiring.Component):
         i: the frame's `width * height` rectified pixel pairs, in raster order.
         o: image stream of the left view's disparities, in sixteenths of a pixel; 0xFFFF is unknown.
 
-    Rate: a pixel pair a clock. Back to back, a frame takes `width * (height + 4)` clocks with `box`, and the time to
-    empty the matcher, about `disparities + 40`. `sgm` runs k lines in turn (5 for 17 to 64 disparities): it takes
-    `width * (height + 1 + k)` clocks and up to `k * disparities + 80`.
-    Latency: 7 lines with `box` and 4 + k with `sgm`, and the time to empty. Every output comes from a register.
+    Rate: a pixel pair a clock within a frame; see `frame_clocks`.
+    Latency: 7 lines with `box`, and 4 + k with `sgm`, which runs k lines in turn (5 for 17 to 64 disparities). Add
+    about k clocks a disparity. Every output comes from a register.
     """
 
     def __init__(self, parameters: StereoParameters, *, max_width: int) -> None:
         self.parameters, self.max_width = parameters, check_integer("max_width", max_width, 1, MAX_SIDE)
+        self._matcher = matcher = Matcher(parameters, max_width=max_width)
+        self._timing = {"latency": matcher.latency, "interleave": matcher.lanes.interleave, "spacing": matcher.spacing}
         super().__init__(
             {
                 "settings": In(stream.Signature(SETTINGS)),
@@ -42,6 +43,10 @@ class StereoCore(wiring.Component):
             }
         )
 
+    def frame_clocks(self, rows: int, cols: int) -> int:
+        """The most clocks from one frame to the next, if neither the source nor the sink waits."""
+        return scheduled_clocks(rows + self.parameters.window // 2, line_clocks(cols), **self._timing)
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.pixels = pixels = SkidBuffer(PIXEL_PAIR)
@@ -49,15 +54,9 @@ class StereoCore(wiring.Component):
         wiring.connect(m, wiring.flipped(self.i), pixels.i)
         wiring.connect(m, pixels.o, census.i)
 
-        m.submodules.matcher = matcher = Matcher(self.parameters, max_width=self.max_width)
+        m.submodules.matcher = matcher = self._matcher
         m.submodules.scheduler = scheduler = LineScheduler(
-            matcher.column.shape(),
-            DISPARITY_BITS,
-            settings_shape=SETTINGS,
-            max_width=self.max_width,
-            latency=matcher.latency,
-            interleave=matcher.lanes.interleave,
-            spacing=matcher.spacing,
+            matcher.column.shape(), DISPARITY_BITS, settings_shape=SETTINGS, max_width=self.max_width, **self._timing
         )
         m.d.comb += [matcher.at.eq(scheduler.at), matcher.column.eq(scheduler.item), matcher.frame.eq(scheduler.frame)]
         m.d.comb += scheduler.result.eq(matcher.disparity)

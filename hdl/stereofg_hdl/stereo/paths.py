@@ -2,12 +2,12 @@
 
 from functools import reduce
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from stereofg.parameters.stereo import PATHS, PENALTY_BITS, StereoParameters
-from stereofg_hdl.memories import Ram
+from stereofg_hdl.memories import LineRam
 from stereofg_hdl.pipeline import delay, less, lesser, register
 from stereofg_hdl.scheduler import position
 from stereofg_hdl.stereo.lanes import Lanes
@@ -43,8 +43,7 @@ class _Path(wiring.Component):
     """One path's recurrence. Clocks count from `at`; the predecessor's costs are needed at `due`."""
 
     def __init__(self, offset: tuple[int, int], lanes: Lanes, *, most: int, max_width: int, due: int) -> None:
-        self._offset, self._lanes, self._due = offset, lanes, due
-        self._address_bits = (max_width + lanes.interleave).bit_length()
+        self._offset, self._lanes, self._due, self._max_width = offset, lanes, due, max_width
         # A lane that is not in use holds all ones, which must exceed any minimum by more than any penalty.
         self._bits = (most + 2**PENALTY_BITS).bit_length()
         super().__init__(
@@ -77,24 +76,24 @@ class _Path(wiring.Component):
         return m
 
     def _from_line_above(self, m: Module, minimum: Value) -> tuple[list[Value], Value]:
-        """The predecessor's costs, and 2 clocks later their minimum. All pixels of a path share one address."""
-        at, dx = delay(m, self.at, self._due - _RAM_CLOCKS - 1, "at"), self._offset[1]
-        place = Signal(data.StructLayout({"address": self._address_bits, "valid": 1}), reset_less=True)
-        m.d.sync += [place.address.eq({-1: at.x - at.y, 0: at.x, 1: at.x + at.y}[dx]), place.valid.eq(at.valid)]
-        stored = delay(m, place, _RAM_CLOCKS + _STEP_CLOCKS, "stored")
+        """The predecessor's costs, and 2 clocks later their minimum. Each pixel replaces the one above it."""
+        lanes, dx = self._lanes, self._offset[1]
+        at = delay(m, self.at, self._due - _RAM_CLOCKS - 1, "at")
+        read = register(m, at.x + dx, "read", bits=len(at.x))
+        # The pixel above is also the predecessor of the next pixel on the diagonal, which must have read it first.
+        wait = max(lanes.interleave + 1 - _RAM_CLOCKS - _STEP_CLOCKS, 0) if dx < 0 else 0
+        stored = delay(m, at, 1 + _RAM_CLOCKS + _STEP_CLOCKS, "stored")
 
-        def recall(value: Value, read: Value, write: Value, name: str) -> Value:
-            m.submodules[name] = ram = Ram(len(value), address_bits=self._address_bits)
-            m.d.comb += [ram.read_address.eq(read.address), ram.write_address.eq(write.address)]
-            m.d.comb += [ram.write_data.eq(value), ram.write_enable.eq(write.valid)]
+        def recall(value: Value, address: Value, written: Value, name: str) -> Value:
+            m.submodules[name] = ram = LineRam(len(value), depth=self._max_width)
+            m.d.comb += [ram.read_address.eq(address), ram.write_address.eq(written.x)]
+            m.d.comb += [ram.write_data.eq(value), ram.write_enable.eq(written.valid)]
             return register(m, ram.read_data, f"{name}_above")
 
-        before = []
-        for n, lanes in enumerate(self._lanes.slices):
-            word = recall(Cat(self.path[d] for d in lanes), place, stored, f"line_{n}")
-            before += [word.word_select(lane, self._bits) for lane in range(len(lanes))]
-        found = delay(m, stored, _minimum_clocks(self._lanes.count), "found")
-        return before, recall(minimum, delay(m, place, 2, "place"), found, "minima")
+        word = recall(delay(m, Cat(self.path), wait, "waiting"), read, delay(m, stored, wait, "waited"), "line")
+        before = [word.word_select(d, self._bits) for d in range(lanes.count)]
+        found = delay(m, stored, _minimum_clocks(lanes.count), "found")
+        return before, recall(minimum, delay(m, read, 2, "read"), found, "minima")
 
 
 class PathSums(wiring.Component):

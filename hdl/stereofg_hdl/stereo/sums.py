@@ -4,7 +4,7 @@ from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from stereofg_hdl.memories import Ram
+from stereofg_hdl.memories import LineRam, Ram
 from stereofg_hdl.pipeline import delay, register
 from stereofg_hdl.scheduler import position
 
@@ -47,7 +47,7 @@ class WindowSums(wiring.Component):
 
     def _sum_down(self, m: Module, merging: Value, summed: Value) -> list[Value]:
         bits = (self.window * self.most).bit_length()
-        m.submodules.line = line = Ram(bits * len(self.total), address_bits=len(self.at.x))
+        m.submodules.line = line = LineRam(bits * len(self.total), depth=self.max_width)
         columns = []
         for n, (entering, leaving) in enumerate(zip(self.entering, self.leaving, strict=True)):
             change = register(m, entering - leaving, f"change_{n}")

@@ -10,6 +10,7 @@ import numpy as np
 from cocotb.triggers import ClockCycles
 
 from stereofg.backends.golden.stereo import match
+from stereofg.parameters.limits import MAX_SIDE
 from stereofg.parameters.stereo import CENSUS_RADIUS, UNKNOWN, StereoParameters
 from stereofg_hdl.stereo import StereoCore
 from stereofg_hdl.stereo.paths import semi_global_lanes
@@ -140,14 +141,15 @@ async def a_stalled_sink_loses_nothing(dut: Any) -> None:
 
 
 @cocotb.test
-async def a_frame_takes_the_stated_clocks(dut: Any) -> None:
-    harness, parameters = await _Harness.started(dut), design().parameters
-    height, width = 14, design().max_width
-    await harness.check([_scene(height, width) for _ in range(3)])
+@cocotb.parametrize((("height", "width"), [(1, 1), (40, 2), (6, 13), (14, MAX_SIDE)]))
+async def a_frame_takes_the_stated_clocks(dut: Any, height: int, width: int) -> None:
+    harness, width = await _Harness.started(dut), min(width, design().max_width)
+    await harness.check([_scene(height, width) for _ in range(4)])
     ends = harness.sink.clocks[height * width - 1 :: height * width]
-    extra_lines = parameters.window // 2 + _turns() - 1
-    clocks, latency = ends[2] - ends[1], ends[0] - harness.source.clocks[height * width - 1]
-    cocotb.log.info(f"{width}x{height}: {clocks} clocks a frame, with a latency of {latency}")
-    emptying = _turns() * max(parameters.disparities, 16) + 80
-    assert clocks <= width * (height + extra_lines) + emptying
-    assert latency <= width * (extra_lines + CENSUS_RADIUS + 1) + emptying
+    clocks, stated = max(np.diff(ends)), design().frame_clocks(height, width)
+    cocotb.log.info(f"{width}x{height}: {clocks} clocks a frame, of {stated} stated")
+    assert clocks <= stated
+    if width == design().max_width:
+        assert clocks > stated - 20
+        latency = ends[0] - harness.source.clocks[height * width - 1]
+        assert latency <= stated - width * (height - CENSUS_RADIUS - 1) + 20
