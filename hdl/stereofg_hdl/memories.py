@@ -27,7 +27,7 @@ def _ram_ports(bits: int, address_bits: int) -> dict[str, wiring.Member]:
 class Ram(wiring.Component):
     """`2**address_bits` words with one write and one read port. `read_data` comes a clock after `read_address`.
 
-    In hardware, reading a word on the clock that writes it gives rubbish. Amaranth's own synchronous port defines that
+    In hardware, reading a word on the clock that writes it gives garbage. Amaranth's own synchronous port defines that
     case, for which Yosys puts a copy of the written word and a multiplexer behind the block.
     """
 
@@ -56,7 +56,7 @@ class LineRam(wiring.Component):
     a word has four stripes, each with a bank of its own. Each bank gives a different quarter of its addresses to the
     last 128 words, and the stripes that this displaces share the fifth bank. That costs about 1.6 LUTs a bit.
 
-    An address from `depth` on reads rubbish, and must not be written.
+    An address from `depth` on reads garbage, and must not be written.
     """
 
     def __init__(self, bits: int, *, depth: int) -> None:

@@ -57,7 +57,7 @@ class LineScheduler(wiring.Component):
         i: image stream of `shape`, at most `max_width` wide.
         o: image stream of the results, in the order of `i`.
         frame: to the pipeline, the settings of the frame that is in it.
-        at, item: to the pipeline, a `position` and its item. Both are rubbish where `at.valid` is clear.
+        at, item: to the pipeline, a `position` and its item. Both are garbage where `at.valid` is clear.
         result: from the pipeline, `latency` clocks after `item`.
 
     Latency: `interleave` lines, `latency` and about 12 clocks. Rate: an item a clock within a frame, on lines of at

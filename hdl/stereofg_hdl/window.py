@@ -62,7 +62,7 @@ class LineBuffer(wiring.Component):
         i: the frame's `width * height` pixels of `shape`, in raster order.
         o: image stream of columns. `data[row]` is the pixel `row - rows + 1 + lead` lines down from this position.
 
-    `lead` is `rows // 2` unless given, which centres the column. Rows outside the frame repeat its nearest line, or
+    `lead` is `rows // 2` unless given, which centers the column. Rows outside the frame repeat its nearest line, or
     are zero if `replicate` is false. With `lead_in`, `o` also carries the `lead` lines of positions above the frame,
     from which a running sum can start.
 
@@ -124,12 +124,12 @@ class LineBuffer(wiring.Component):
 
 
 class Window(wiring.Component):
-    """Gives the `rows` by `cols` neighbourhood of each pixel of a frame, with borders replicated.
+    """Gives the `rows` by `cols` neighborhood of each pixel of a frame, with borders replicated.
 
     Ports
         settings: one item a frame: `width` (1 to `max_width`) and `height` (1 or more).
         i: the frame's `width * height` pixels of `shape`, in raster order.
-        o: image stream of as many windows. `data[row][col]` has its centre at `[rows // 2][cols // 2]`.
+        o: image stream of as many windows. `data[row][col]` has its center at `[rows // 2][cols // 2]`.
 
     Latency: `rows // 2` lines and `cols // 2 + 4` clocks. Rate and memory: as `LineBuffer`; the borders cost no clocks
     between lines. `i.ready` depends on `o.ready`: put a `SkidBuffer` where the data has become narrow again.
@@ -154,7 +154,7 @@ class Window(wiring.Component):
         wiring.connect(m, wiring.flipped(self.settings), lines.settings)
         wiring.connect(m, wiring.flipped(self.i), lines.i)
 
-        # Columns queue up between the line buffer and the centre. Gaps enter the queue only between lines, where
+        # Columns queue up between the line buffer and the center. Gaps enter the queue only between lines, where
         # they push the end of a line out without waiting for the next.
         filled, mid_line, starts_line = Signal(reach), Signal(), Signal(init=1)
         advance = Signal()
@@ -168,15 +168,15 @@ class Window(wiring.Component):
             queue = [lines.o.payload]
             for n in range(reach):
                 queue.insert(0, register(m, queue[0], f"queue_{n}"))
-            centre = queue[0]
+            center = queue[0]
             m.d.sync += [filled.eq(Cat(lines.o.valid, filled)), self.o.valid.eq(filled[-1])]
             m.d.sync += mid_line.eq(lines.o.valid & ~lines.o.payload.eol)
-            m.d.sync += starts_line.eq(centre.eol | ~filled[-1])
-            marks = register(m, Cat(centre.eol, centre.eof), "marks")
+            m.d.sync += starts_line.eq(center.eol | ~filled[-1])
+            marks = register(m, Cat(center.eol, center.eof), "marks")
 
             for n in range(reach):
-                m.d.sync += columns[n].eq(Mux(starts_line, centre.data, columns[n + 1]))
-            column, past_end = centre.data, 0
+                m.d.sync += columns[n].eq(Mux(starts_line, center.data, columns[n + 1]))
+            column, past_end = center.data, 0
             for n, item in enumerate(queue):
                 column = Mux(past_end, column, item.data)
                 past_end |= item.eol

@@ -10,11 +10,11 @@ from stereofg_hdl.streams import PIXEL_PAIR, image_stream, settings_stream
 from stereofg_hdl.window import Window
 
 FEATURES = data.StructLayout({"left": CENSUS_BITS, "right": CENSUS_BITS, "gradient": range(GRADIENT_CAP + 1)})
-CENSUS = data.StructLayout({"features": FEATURES, "grey": 8})
+CENSUS = data.StructLayout({"features": FEATURES, "gray": 8})
 
 
 class Census(wiring.Component):
-    """For each pixel pair: both views' census codes, and the left view's capped gradient and grey level.
+    """For each pixel pair: both views' census codes, and the left view's capped gradient and gray level.
 
     Ports
         settings: one item a frame: `width` and `height`.
@@ -38,16 +38,16 @@ class Census(wiring.Component):
         wiring.connect(m, wiring.flipped(self.i), window.i)
 
         pixels, compared = window.o.payload.data, Signal()
-        centre = pixels[radius][radius]
+        center = pixels[radius][radius]
         m.d.comb += window.o.ready.eq(self.o.ready | ~self.o.valid)
         with m.If(window.o.ready):
             m.d.sync += [compared.eq(window.o.valid), self.o.valid.eq(compared)]
             taps = [pixels[radius + dy][radius + dx] for dy, dx in CENSUS_OFFSETS]
             codes = register(
-                m, Cat(less(centre[view], tap[view]) for view in ("left", "right") for tap in taps), "codes"
+                m, Cat(less(center[view], tap[view]) for view in ("left", "right") for tap in taps), "codes"
             )
             step = register(m, pixels[radius][-1].left - pixels[radius][0].left, "step")
-            rest = register(m, Cat(centre.left, window.o.payload.eol, window.o.payload.eof), "rest")
+            rest = register(m, Cat(center.left, window.o.payload.eol, window.o.payload.eof), "rest")
 
             size = len(self.o.payload.data.features.gradient)
             gentle = (step >= -GRADIENT_CAP) & (step <= GRADIENT_CAP)

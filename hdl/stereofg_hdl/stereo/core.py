@@ -68,11 +68,11 @@ class StereoCore(wiring.Component):
 
     def _buffer_lines(self, m: Module, census: stream.Interface, columns: stream.Interface) -> LineBuffer:
         """Pair each line that enters the cost window with the one that leaves it."""
-        window, with_grey = self.parameters.window, self.parameters.aggregation == "sgm"
-        shape = CENSUS if with_grey else FEATURES
+        window, with_gray = self.parameters.window, self.parameters.aggregation == "sgm"
+        shape = CENSUS if with_gray else FEATURES
         m.submodules.codes = codes = SkidBuffer(shape)
         m.d.comb += [codes.i.valid.eq(census.valid), census.ready.eq(codes.i.ready)]
-        m.d.comb += codes.i.payload.eq(census.payload.data if with_grey else census.payload.data.features)
+        m.d.comb += codes.i.payload.eq(census.payload.data if with_gray else census.payload.data.features)
         m.submodules.lines = lines = LineBuffer(
             shape, rows=window + 1, lead=window // 2, replicate=False, lead_in=True, max_width=self.max_width
         )
@@ -81,10 +81,10 @@ class StereoCore(wiring.Component):
         rows, column = lines.o.payload.data, columns.payload.data
         m.d.comb += [columns.valid.eq(lines.o.valid), lines.o.ready.eq(columns.ready)]
         m.d.comb += [columns.payload.eol.eq(lines.o.payload.eol), columns.payload.eof.eq(lines.o.payload.eof)]
-        if with_grey:
-            centre = window - lines.lead
+        if with_gray:
+            center = window - lines.lead
             m.d.comb += [column.entering.eq(rows[-1].features), column.leaving.eq(rows[0].features)]
-            m.d.comb += [column.grey.eq(rows[centre].grey), column.grey_above.eq(rows[centre - 1].grey)]
+            m.d.comb += [column.gray.eq(rows[center].gray), column.gray_above.eq(rows[center - 1].gray)]
         else:
             m.d.comb += [column.entering.eq(rows[-1]), column.leaving.eq(rows[0])]
         return lines

@@ -8,7 +8,7 @@ from stereofg.parameters.stereo import COST_BITS, SUBPIXEL_BITS, UNKNOWN, Stereo
 from stereofg_hdl.memories import Ram
 from stereofg_hdl.pipeline import delay, less, register
 from stereofg_hdl.stereo.lanes import Lanes
-from stereofg_hdl.stereo.search import finalist
+from stereofg_hdl.stereo.search import minimum
 
 DISPARITY_BITS = UNKNOWN.bit_length()
 
@@ -51,7 +51,7 @@ class Decision(wiring.Component):
 
     def __init__(self, count: int) -> None:
         self.count = count
-        pixel = {"even": In(finalist(count)), "odd": In(finalist(count)), "searched": In(range(count + 1))}
+        pixel = {"even": In(minimum(count)), "odd": In(minimum(count)), "searched": In(range(count + 1))}
         thresholds = dict.fromkeys(("uniqueness", "max_cost"), In(COST_BITS))
         super().__init__({**pixel, "textured": In(1), **thresholds, "match": Out(match(count))})
 

@@ -28,9 +28,9 @@ class Matcher(wiring.Component):
         at: the position, from a `LineScheduler` with this `spacing` and the interleave of `lanes`. Lines count from
             where the frame's first line enters the window.
         column: the `FEATURES` `entering` and `leaving` the window's column, which are 0 outside the frame; for `sgm`,
-            also the `grey` level at its centre, and `grey_above`.
+            also the `gray` level at its center, and `gray_above`.
         frame: `SETTINGS`, steady through a frame.
-        disparity: of the pixel at the window's centre, in sixteenths of a pixel, or `UNKNOWN`.
+        disparity: of the pixel at the window's center, in sixteenths of a pixel, or `UNKNOWN`.
 
     Latency: `latency` clocks. It cannot stall.
     """
@@ -58,8 +58,8 @@ class Matcher(wiring.Component):
         self.latency = self._matched + CrossCheck.latency
         self.spacing = max(self._texture.spacing, self._paths.spacing if self._paths else 0)
 
-        grey = {"grey": 8, "grey_above": 8} if semi_global else {}
-        column = data.StructLayout({"entering": FEATURES, "leaving": FEATURES, **grey})
+        gray = {"gray": 8, "gray_above": 8} if semi_global else {}
+        column = data.StructLayout({"entering": FEATURES, "leaving": FEATURES, **gray})
         ports = {"at": In(position(max_width)), "column": In(column), "frame": In(SETTINGS)}
         super().__init__({**ports, "disparity": Out(DISPARITY_BITS)})
 
@@ -104,8 +104,8 @@ class Matcher(wiring.Component):
     def _sum_paths(self, m: Module, paths: PathSums, at: list[Value], costs: list[Value]) -> list[Value]:
         m.submodules.paths = paths
         start = self._summed - paths.lead
-        grey = long_delay(m, Cat(self.column.grey, self.column.grey_above), start, "grey")
-        m.d.comb += [paths.at.eq(at[start]), Cat(paths.grey, paths.grey_above).eq(grey)]
+        gray = long_delay(m, Cat(self.column.gray, self.column.gray_above), start, "gray")
+        m.d.comb += [paths.at.eq(at[start]), Cat(paths.gray, paths.gray_above).eq(gray)]
         m.d.comb += [paths.penalties[name].eq(self.frame[name]) for name, _ in PENALTIES]
         m.d.comb += [port.eq(cost) for port, cost in zip(paths.cost, costs, strict=True)]
         return paths.total

@@ -102,10 +102,10 @@ class PathSums(wiring.Component):
     Ports
         at: the position, from a `LineScheduler` with the interleave of `lanes` and at least this `spacing`. The frame
             begins on line `top`.
-        grey, grey_above: with `at`, the left view's pixel and the one above it.
+        gray, gray_above: with `at`, the left view's pixel and the one above it.
         cost: one for each lane, `lead` clocks after `at`.
         penalties: `PENALTIES`, steady through a frame.
-        total: one for each lane; rubbish from lane `penalties.disparities` on.
+        total: one for each lane; garbage from lane `penalties.disparities` on.
 
     Latency: `latency` clocks from `at`. It takes a pixel on every clock, and cannot stall. Memory: three lines of path
     costs.
@@ -121,8 +121,8 @@ class PathSums(wiring.Component):
         super().__init__(
             {
                 "at": In(position(max_width)),
-                "grey": In(8),
-                "grey_above": In(8),
+                "gray": In(8),
+                "gray_above": In(8),
                 "cost": In(range(most + 1)).array(count),
                 "penalties": In(PENALTIES),
                 "total": Out(range(len(PATHS) * (most + 2**PENALTY_BITS))).array(count),
@@ -149,8 +149,8 @@ class PathSums(wiring.Component):
 
     def _penalties(self, m: Module, offset: tuple[int, int], name: str) -> tuple[Value, Value]:
         (dy, dx), pixel, given = offset, self.lanes.interleave, self.penalties
-        here = delay(m, self.grey, pixel, f"{name}_here")
-        there = delay(m, self.grey_above if dy else self.grey, (1 - dx) * pixel, f"{name}_there")
+        here = delay(m, self.gray, pixel, f"{name}_here")
+        there = delay(m, self.gray_above if dy else self.gray, (1 - dx) * pixel, f"{name}_there")
         contrast = register(m, abs(register(m, here - there, f"{name}_change")), f"{name}_contrast")
         edge = register(m, less(given.edge, contrast), f"{name}_edge")
         step = register(m, Mux(edge, given.edge_step_penalty, given.step_penalty), f"{name}_step")

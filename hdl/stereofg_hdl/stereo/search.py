@@ -11,12 +11,12 @@ from stereofg_hdl.pipeline import delay, less, lesser, register
 from stereofg_hdl.stereo.lanes import SLICE_LANES, Lanes
 
 
-def finalist(count: int) -> data.StructLayout:
+def minimum(count: int) -> data.StructLayout:
     """The best of a set of disparities, the next lowest cost in that set, and the costs on either side of the best."""
-    return data.StructLayout({"disparity": range(count), **dict.fromkeys(_Entrant._fields[1:-1], COST_BITS)})
+    return data.StructLayout({"disparity": range(count), **dict.fromkeys(_Candidate._fields[1:-1], COST_BITS)})
 
 
-class _Entrant(NamedTuple):
+class _Candidate(NamedTuple):
     disparity: Value
     cost: Value
     runner_up: Value | None  # a single lane has none
@@ -25,40 +25,42 @@ class _Entrant(NamedTuple):
     lowest: int  # of the disparities that it stands for
 
 
-def _hold(m: Module, entrant: _Entrant, name: str) -> _Entrant:
-    # With this initial value, the bits that all of its disparities share are constants to the synthesiser.
-    disparity = Signal.like(entrant.disparity, name=f"{name}_disparity", init=entrant.lowest, reset_less=True)
-    m.d.sync += disparity.eq(entrant.disparity)
-    costs = {key: getattr(entrant, key) for key in _Entrant._fields[1:-1]}
+def _hold(m: Module, candidate: _Candidate, name: str) -> _Candidate:
+    # With this initial value, the bits that all of its disparities share are constants to the synthesizer.
+    disparity = Signal.like(candidate.disparity, name=f"{name}_disparity", init=candidate.lowest, reset_less=True)
+    m.d.sync += disparity.eq(candidate.disparity)
+    costs = {key: getattr(candidate, key) for key in _Candidate._fields[1:-1]}
     held = {key: register(m, cost, f"{name}_{key}") for key, cost in costs.items() if cost is not None}
-    return entrant._replace(disparity=disparity, **held)
+    return candidate._replace(disparity=disparity, **held)
 
 
-def _duel(low: _Entrant, high: _Entrant) -> _Entrant:
-    def runner_up(winner: _Entrant, loser: _Entrant) -> Value:
+def _argmin(low: _Candidate, high: _Candidate) -> _Candidate:
+    """One node of the tree. All the disparities of `low` lie below those of `high`."""
+
+    def runner_up(winner: _Candidate, loser: _Candidate) -> Value:
         return loser.cost if winner.runner_up is None else lesser(winner.runner_up, loser.cost)
 
     high_wins = less(high.cost, low.cost)
     low, high = low._replace(runner_up=runner_up(low, high)), high._replace(runner_up=runner_up(high, low))
-    return _Entrant._make([*(Mux(high_wins, b, a) for a, b in zip(low[:-1], high[:-1], strict=True)), low.lowest])
+    return _Candidate._make([*(Mux(high_wins, b, a) for a, b in zip(low[:-1], high[:-1], strict=True)), low.lowest])
 
 
 class LeftSearch(wiring.Component):
     """The best even and the best odd disparity of each left pixel. A tie takes the lower.
 
-    It is a knockout with a round a clock, which each slice's lanes join as their costs arrive.
+    It is winner-take-all: an argmin tree with a level a clock, which each slice's lanes join as their costs arrive.
 
     Ports
         cost: one for each of `lanes`, of which there are at least two.
-        even, odd: a `finalist` each.
+        even, odd: a `minimum` each.
 
     Latency: `latency` clocks. It takes a pixel on every clock, and cannot stall.
     """
 
     def __init__(self, lanes: Lanes) -> None:
         self.lanes = lanes
-        self.latency = max(self._rounds(parity) for parity in (0, 1))
-        best = Out(finalist(lanes.count))
+        self.latency = max(self._levels(parity) for parity in (0, 1))
+        best = Out(minimum(lanes.count))
         super().__init__({"cost": In(COST_BITS).array(lanes.count), "even": best, "odd": best})
 
     def _joining(self, parity: int, clock: int) -> list[int]:
@@ -66,32 +68,32 @@ class LeftSearch(wiring.Component):
         count = self.lanes.count
         return [d for d in range(parity, count, 2) if self.lanes.late(min(d + 1, count - 1)) == clock]
 
-    def _rounds(self, parity: int) -> int:
+    def _levels(self, parity: int) -> int:
         clock = left = 0
         while left > 1 or clock <= self.lanes.late(self.lanes.count - 1):
             left = (left + len(self._joining(parity, clock)) + 1) // 2
             clock += 1
         return clock
 
-    def _entrant(self, m: Module, d: int, clock: int) -> _Entrant:
+    def _leaf(self, m: Module, d: int, clock: int) -> _Candidate:
         def cost(lane: int, name: str) -> Value:
             lane = min(max(lane, 0), self.lanes.count - 1)
             return delay(m, self.cost[lane], clock - self.lanes.late(lane), f"{name}_{d}")
 
         disparity = Const(d, range(self.lanes.count))
-        return _Entrant(disparity, cost(d, "own"), None, cost(d - 1, "below"), cost(d + 1, "above"), d)
+        return _Candidate(disparity, cost(d, "own"), None, cost(d - 1, "below"), cost(d + 1, "above"), d)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         for parity, port in enumerate((self.even, self.odd)):
-            field: list[_Entrant] = []
+            nodes: list[_Candidate] = []
             for clock in range(self.latency):
-                field += [self._entrant(m, d, clock) for d in self._joining(parity, clock)]
-                bye = len(field) % 2
-                field[bye:] = [_duel(*field[n : n + 2]) for n in range(bye, len(field), 2)]
-                field = [_hold(m, entrant, f"round_{clock}_{entrant.lowest}") for entrant in field]
+                nodes += [self._leaf(m, d, clock) for d in self._joining(parity, clock)]
+                unpaired = len(nodes) % 2
+                nodes[unpaired:] = [_argmin(*nodes[n : n + 2]) for n in range(unpaired, len(nodes), 2)]
+                nodes = [_hold(m, candidate, f"level_{clock}_{candidate.lowest}") for candidate in nodes]
             for key, _ in port.shape():
-                value = getattr(field[0], key)
+                value = getattr(nodes[0], key)
                 m.d.comb += port[key].eq(WORST_COST if value is None else value)
         return m
 

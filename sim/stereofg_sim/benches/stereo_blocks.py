@@ -73,7 +73,7 @@ def _put_lanes(frame: Lockstep, port: str, values: np.ndarray, lanes: Lanes, lat
         frame.put(f"{port}__{d}", values[..., d], late + lanes.late(d))
 
 
-def _finalists(costs: np.ndarray, parity: int) -> dict[str, np.ndarray]:
+def _minima(costs: np.ndarray, parity: int) -> dict[str, np.ndarray]:
     disparity = costs[..., parity::2].argmin(axis=-1) * 2 + parity
     below, cost, above = (
         np.take_along_axis(golden.shifted(costs, step, 2), disparity[..., None], 2)[..., 0] for step in (-1, 0, 1)
@@ -93,7 +93,7 @@ async def census_matches(dut: Any, idle: float, stall: float) -> None:
         settings.send([{"width": width, "height": height}])
         source.send((right.astype(np.uint16) << 8 | left).flat)
         features = pack(FEATURES, left=golden.census(left), right=golden.census(right), gradient=golden.gradient(left))
-        expected = image_items(pack(layout, features=features, grey=left).flat, width, layout.size)
+        expected = image_items(pack(layout, features=features, gray=left).flat, width, layout.size)
         check_items(await sink.receive(left.size), expected, width)
 
 
@@ -133,15 +133,15 @@ async def paths_match(dut: Any, width: int, disparities: int) -> None:
     penalties.update(disparities=disparities, edge=60)
     parameters = replace(_SGM, **penalties)
     dut.penalties.value = int(pack(PENALTIES, **asdict(parameters)))
-    grey = generator.integers(0, 256, (10, width), np.uint8)
-    costs = generator.integers(0, block.most + 1, (*grey.shape, block.lanes.count), np.uint8)
-    frame = Lockstep(dut, grey.shape, interleave=block.lanes.interleave, spacing=block.spacing)
+    gray = generator.integers(0, 256, (10, width), np.uint8)
+    costs = generator.integers(0, block.most + 1, (*gray.shape, block.lanes.count), np.uint8)
+    frame = Lockstep(dut, gray.shape, interleave=block.lanes.interleave, spacing=block.spacing)
     frame.put_positions("at", block.at.shape())
-    frame.put("grey", grey)
-    frame.put("grey_above", np.roll(grey, 1, axis=0))
+    frame.put("gray", gray)
+    frame.put("gray_above", np.roll(gray, 1, axis=0))
     _put_lanes(frame, "cost", costs, block.lanes, block.lead)
     got = await frame.run({f"total__{d}": block.latency for d in range(disparities)})
-    assert_array_equal(np.minimum(got, WORST_COST), golden.semi_global(costs[..., :disparities], grey, parameters))
+    assert_array_equal(np.minimum(got, WORST_COST), golden.semi_global(costs[..., :disparities], gray, parameters))
 
 
 @cocotb.test
@@ -152,7 +152,7 @@ async def left_search_matches(dut: Any) -> None:
     _put_lanes(frame, "cost", costs, block.lanes)
     got = await frame.run({"even": block.latency, "odd": block.latency})
     for parity in 0, 1:
-        assert_array_equal(got[..., parity], pack(block.even.shape(), **_finalists(costs, parity)))
+        assert_array_equal(got[..., parity], pack(block.even.shape(), **_minima(costs, parity)))
 
 
 @cocotb.test
@@ -179,7 +179,7 @@ async def decision_matches(dut: Any, uniqueness: int, max_cost: int) -> None:
     costs[np.arange(count) >= searched[..., None]] = WORST_COST
     textured = generator.random(frame.x.shape) < 0.9
     for parity, port in enumerate(("even", "odd")):
-        frame.put(port, pack(block.even.shape(), **_finalists(costs, parity)))
+        frame.put(port, pack(block.even.shape(), **_minima(costs, parity)))
     frame.put("searched", searched)
     frame.put("textured", textured)
     got = (await frame.run({"match": block.latency}))[..., 0]
