@@ -1,5 +1,7 @@
 """Memories that map to bare RAM blocks, with little or no logic behind a block's slow output."""
 
+from collections.abc import Iterable
+
 from amaranth.hdl import Array, Cat, Module, Mux, Shape, ShapeLike, Signal, Value, ValueLike
 from amaranth.lib import memory, stream, wiring
 from amaranth.lib.wiring import In, Out
@@ -27,18 +29,20 @@ def _ram_ports(bits: int, address_bits: int) -> dict[str, wiring.Member]:
 class Ram(wiring.Component):
     """`2**address_bits` words with one write and one read port. `read_data` comes a clock after `read_address`.
 
+    With `depth`, it has only so many words, and no address may go past them. They start as `init`, and then zeros.
+
     In hardware, reading a word on the clock that writes it gives garbage. Amaranth's own synchronous port defines that
     case, for which Yosys puts a copy of the written word and a multiplexer behind the block.
     """
 
-    def __init__(self, bits: int, *, address_bits: int) -> None:
+    def __init__(self, bits: int, *, address_bits: int, depth: int | None = None, init: Iterable[int] = ()) -> None:
+        self._depth, self._init = 2**address_bits if depth is None else depth, list(init)
         super().__init__(_ram_ports(bits, address_bits))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        depth = 2 ** len(self.read_address)
         m.submodules.words = words = memory.Memory(
-            shape=len(self.read_data), depth=depth, init=[], attrs={"no_rw_check": 1}
+            shape=len(self.read_data), depth=self._depth, init=self._init, attrs={"no_rw_check": 1}
         )
         write, read = words.write_port(), words.read_port(domain="comb")
         m.d.comb += [write.addr.eq(self.write_address), write.data.eq(self.write_data), write.en.eq(self.write_enable)]
