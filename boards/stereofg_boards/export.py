@@ -26,7 +26,7 @@ def export(core: str, out: Path | None, name: str | None, max_width: int, **opti
 
     A comment at the top of the file gives the layout of each port's data.
     """
-    from stereofg.atomic import replacing
+    from stereofg.media.drafts import replacing
     from stereofg_hdl.export import export_similarity, export_stereo
 
     given = {option: value for option, value in options.items() if value is not None}

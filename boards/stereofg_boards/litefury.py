@@ -17,8 +17,8 @@ from litex.soc.interconnect.csr import CSRStatus, CSRStorage
 from migen import ClockDomain, ClockSignal, Instance, ResetSignal
 from migen.fhdl.tools import list_targets
 
-from stereofg.atomic import replacing
 from stereofg.backends.device.pcie_format import COUNTER_BITS, IDENTITY, REGISTER_BASE
+from stereofg.media.drafts import replacing
 from stereofg.parameters import SimilarityParameters, StereoParameters
 from stereofg_boards.litepcie_driver import write_driver
 from stereofg_hdl.device import DeviceConfig

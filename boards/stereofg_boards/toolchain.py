@@ -12,8 +12,8 @@ from typing import Any
 from amaranth.build import Platform
 from amaranth.hdl import Elaboratable
 
-from stereofg.atomic import replacing
 from stereofg.errors import DeviceError
+from stereofg.media.drafts import replacing
 from stereofg_boards.report import UNCONSTRAINED_MHZ, Report
 from stereofg_hdl.cache import cached_build
 from stereofg_hdl.yowasp import run_tool, tool_versions

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from stereofg.models.interface import Bytes, Decision, Range
+from stereofg.models.interface import LIGHTING, Decision
+from stereofg.parameters.arrays import Bytes, Flags, Floats
 from stereofg.rig import Geometry
 
 FOREGROUND = 255
@@ -34,17 +34,17 @@ class Result:
         decision: Decision,
         geometry: Geometry,
         *,
-        disparity: Range | None,
-        depth: Range | None,
-        ignore: NDArray[np.bool_] | None,
+        disparity: Floats | None,
+        depth: Floats | None,
+        ignore: Flags | None,
         shadows: bool,
         index: int,
         timestamp: float,
-        lighting_event: bool,
+        events: tuple[str, ...],
     ) -> None:
         self.index = index
         self.timestamp = timestamp
-        self.lighting_event = lighting_event
+        self.events = events
         self.mask: Bytes = geometry.mask_to_input(decision.mask)
         if shadows and decision.shadows is not None:
             self.mask = np.maximum(self.mask, geometry.mask_to_input(decision.shadows) & SHADOW)
@@ -55,13 +55,17 @@ class Result:
         self._disparity = disparity
         self._depth = depth
 
+    @property
+    def lighting_event(self) -> bool:
+        return LIGHTING in self.events
+
     @cached_property
-    def disparity(self) -> Range | None:
+    def disparity(self) -> Floats | None:
         """Input pixels, NaN where unknown; None without a right view."""
         return None if self._disparity is None else input_disparity(self._disparity, self._geometry)
 
     @cached_property
-    def depth(self) -> Range | None:
+    def depth(self) -> Floats | None:
         """Metres, NaN where unknown; None without either a depth map or a calibrated pair."""
         if self._disparity is None:
             return self._depth
@@ -91,10 +95,10 @@ class Result:
         return f"<Result {self.index} at {self.timestamp:.3f} s, {np.mean(self.mask == FOREGROUND):.1%} foreground>"
 
 
-def input_disparity(working: Range, geometry: Geometry) -> Range:
+def input_disparity(working: Floats, geometry: Geometry) -> Floats:
     return working if geometry.identity else geometry.values_to_input(working / np.float32(geometry.scale))
 
 
-def input_depth(working: Range, geometry: Geometry) -> Range | None:
+def input_depth(working: Floats, geometry: Geometry) -> Floats | None:
     metres = geometry.metres(working)
     return None if metres is None else geometry.values_to_input(metres)

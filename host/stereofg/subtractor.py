@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from stereofg.images import Image
-from stereofg.models.interface import Bytes
+from stereofg.parameters.arrays import Array, Bytes
 from stereofg.parameters.limits import check_number
 from stereofg.segmenter import Segmenter
 
@@ -17,7 +16,7 @@ class BackgroundSubtractor:
     def __init__(self, *, detectShadows: bool = False, **options: Any) -> None:
         self.segmenter = Segmenter(shadows=options.pop("shadows", detectShadows), **options)
 
-    def apply(self, image: Image, fgmask: Bytes | None = None, learningRate: float = -1) -> Bytes:
+    def apply(self, image: Array, fgmask: Bytes | None = None, learningRate: float = -1) -> Bytes:
         """The mask of `image`, also written into `fgmask` if that is an array of its size and type.
 
         A `learningRate` of 0 leaves the model as it is, and 1 starts it anew from this frame. Any other leaves the

@@ -14,9 +14,9 @@ class Flatland:
         self.wall = self.texture((110, 130, 100), (96, 160))
         self.cloth = self.texture((60, 70, 180), (96, 160)) * np.where(np.arange(160) % 8 < 4, 1, 0.55)[:, None]
 
-    def texture(self, colour, size):
+    def texture(self, color, size):
         grain = cv2.GaussianBlur(self.rng.normal(0, 50, size), (0, 0), 1.0)
-        return np.clip(np.array(colour) * (1 + grain[..., None] / 100), 0, 255)
+        return np.clip(np.array(color) * (1 + grain[..., None] / 100), 0, 255)
 
     def view(self, box=None, *, right=False, gain=1.0):
         image = self.wall[:, 4 * right :][:, :128].copy()

@@ -22,7 +22,7 @@ def masks(results):
 @pytest.fixture
 def deep_backend(monkeypatch):
     """A software back end that, like a board, has several frames in flight."""
-    monkeypatch.setattr("stereofg.threads._threads", 2)
+    monkeypatch.setattr("stereofg._jit.threads._threads", 2)
 
 
 @each_method
@@ -57,9 +57,9 @@ def test_an_abandoned_stream_does_not_shift_later_replies(flatland, deep_backend
 @each_method
 def test_masks_depend_on_neither_back_end_nor_threads(method, flatland, monkeypatch):
     pairs = flatland.walk()[::2]
-    monkeypatch.setattr("stereofg.threads._threads", 1)
+    monkeypatch.setattr("stereofg._jit.threads._threads", 1)
     expected = masks(new(method, backend="golden", training_frames=4).stream(pairs))
-    monkeypatch.setattr("stereofg.models.fused.pixelwise._BAND_PIXELS", 1)
+    monkeypatch.setattr("stereofg._jit.pixelwise._BAND_PIXELS", 1)
     stereofg.set_threads(3)
     assert expected.any()
     assert np.array_equal(masks(new(method, training_frames=4).stream(pairs)), expected)
@@ -75,11 +75,11 @@ def test_inputs_are_not_changed_and_need_not_be_contiguous(method, flatland):
 
 
 @given(st.integers(1, 40), st.integers(1, 40), st.sampled_from([np.uint8, np.uint16]), st.integers(0, 2), st.booleans())
-def test_any_small_frame_works(rows, cols, kind, source, colour):
+def test_any_small_frame_works(rows, cols, kind, source, color):
     rng = np.random.default_rng(rows * cols)
     frames = []
     for gain in (1, 1, 1, 0.5, 0, 1):
-        image = (rng.integers(0, np.iinfo(kind).max, (rows, cols, 3)[: 2 + colour]) * gain).astype(kind)
+        image = (rng.integers(0, np.iinfo(kind).max, (rows, cols, 3)[: 2 + color]) * gain).astype(kind)
         frames.append(Frame(image, image if source == 1 else None, rng.random((rows, cols)) if source == 2 else None))
     for segmenter in (new(training_frames=0), new().fit_frames(frames)):
         for result in segmenter.stream(frames):
@@ -199,3 +199,39 @@ def test_relearn_takes_the_next_frame_as_background(flatland):
     assert masks(segmenter.stream(flatland.walk()))[-1].any()
     segmenter.relearn()
     assert not masks(segmenter.stream([flatland.pair(flatland.box)] * 3)).any()
+
+
+@each_method
+def test_after_relearn_the_frames_may_be_of_another_kind(method, flatland):
+    segmenter = new(method)
+    segmenter.process(*flatland.pair())
+    segmenter.relearn()
+    assert segmenter.process(flatland.view()[:50, :60, 0].astype(np.uint16)).mask.shape == (50, 60)
+
+
+@each_method
+def test_every_frame_has_the_same_cues(method, flatland):
+    pairs = flatland.walk()
+    results = list(new(method).stream([*pairs, [0 * view for view in pairs[0]]]))
+    assert results[-2].mask.any()
+    assert {tuple(result.cues) for result in results} == {tuple(results[-2].cues)}
+    assert not any(cue.any() for cue in results[0].cues.values())
+
+
+@pytest.mark.parametrize("method", ["range-color", "lss"])
+@pytest.mark.parametrize("odd", [0.0, 0.03, 0.3, 12.0])
+@pytest.mark.parametrize("place", [0, 5])
+def test_one_dark_or_bright_16_bit_frame_spoils_neither_fit_nor_model(method, odd, place, flatland, f_measure):
+    def deep(box=None, gain=1.0):
+        return (flatland.view(box) * (16.0 * gain)).astype(np.uint16)
+
+    def score(segmenter):
+        return f_measure(segmenter.process(deep(flatland.box)).mask, flatland.mask())
+
+    frames = [deep() for _ in range(12)]
+    wanted = score(new(method).fit(frames)) - 0.02
+    segmenter = new(method).fit([*frames[:place], deep(gain=odd), *frames[place:]])
+    assert score(segmenter) > wanted > 0.7
+    segmenter.process(deep(gain=odd))
+    segmenter.process(deep())
+    assert score(segmenter) > wanted

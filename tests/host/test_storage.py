@@ -1,4 +1,7 @@
 import errno
+import json
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +11,8 @@ from hypothesis import strategies as st
 
 from stereofg import InputError, Segmenter
 from stereofg.models import METHODS
-from stereofg.storage import FORMAT_VERSION
+from stereofg.models.storage import FORMAT_VERSION
+from stereofg.rig import Calibration, Camera, Mode
 
 
 @pytest.fixture
@@ -65,7 +69,7 @@ def test_a_truncated_file_is_refused(saved, share):
         ({"format_version": np.array(FORMAT_VERSION + 1)}, "newer version"),
         ({"header": np.array("{}")}, "not a stereofg model"),
         ({"header": np.array({"pickled": True})}, "not a stereofg model"),
-        ({"model.colours.luma": np.ones((3, 3), np.uint8)}, "colours.luma"),
+        ({"model.colors.luma": np.ones((3, 3), np.uint8)}, "colors.luma"),
     ],
 )
 def test_a_foreign_file_is_refused(saved, change, cause):
@@ -103,3 +107,28 @@ def test_a_file_of_format_1_opens_and_segments(method, flatland, f_measure):
     assert np.abs(segmenter.background_image - flatland.wall[:, :128]).mean() < 15
     assert not segmenter.process(*flatland.pair()).mask.any()
     assert f_measure(segmenter.process(*flatland.pair(flatland.box)).mask, flatland.mask()) > 0.7
+
+
+def leaves(values, path=()):
+    for key, value in values.items() if isinstance(values, dict) else enumerate(values):
+        yield (*path, key)
+        if isinstance(value, dict | list):
+            yield from leaves(value, (*path, key))
+
+
+@pytest.mark.parametrize("wrong", ["word", [1.5], {"a": 1}, None, -1.5])
+def test_a_header_with_a_wrong_value_is_refused_or_works(flatland, tmp_path, wrong):
+    camera = Camera(100, 100, 16, 12)
+    calibration = Calibration((Mode(camera, camera, (0, 0, 0), (-0.1, 0, 0), (32, 24)),))
+    pair = [view[:24, :32].astype(np.uint16) * 9 for view in flatland.pair()]
+    Segmenter(backend="cpu", calibration=calibration).fit_frames([pair]).save(path := tmp_path / "room.npz")
+    arrays, refused = dict(np.load(path)), 0
+    for *parents, key in leaves(json.loads(arrays["header"].item())):
+        header = json.loads(arrays["header"].item())
+        reduce(getitem, parents, header)[key] = wrong
+        np.savez(path, **arrays | {"header": np.array(json.dumps(header))})
+        try:
+            assert Segmenter.load(path, "cpu").process(*pair).mask.shape == (24, 32)
+        except InputError:
+            refused += 1
+    assert refused > 40

@@ -8,16 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereofg.parameters import SimilarityParameters, StereoParameters
-
-Grey = NDArray[np.uint8]
+from stereofg.parameters.arrays import Bytes
 
 
 @dataclass(frozen=True)
 class Request:
     """One frame, as contiguous (rows, cols) bytes, and the work to do on it. `right` comes with `stereo`."""
 
-    left: Grey
-    right: Grey | None = None
+    left: Bytes
+    right: Bytes | None = None
     stereo: StereoParameters | None = None
     similarity: SimilarityParameters | None = None
 
@@ -27,7 +26,7 @@ class Reply:
     """The answer to one request, with None for what was not asked."""
 
     disparity: NDArray[np.uint16] | None  # (rows, cols), with SUBPIXEL_BITS of fraction, or UNKNOWN
-    descriptors: NDArray[np.uint8] | None  # (ceil(rows / stride), ceil(cols / stride), 80); 4-bit bins are `& 0xF0`
+    descriptors: Bytes | None  # (ceil(rows / stride), ceil(cols / stride), 80); 4-bit bins are `& 0xF0`
 
 
 class Backend(ABC):

@@ -4,8 +4,8 @@ from collections import deque
 from concurrent.futures import Future
 from importlib import import_module
 
+from stereofg._jit.threads import in_background, thread_count
 from stereofg.backends.interface import Backend, Reply, Request
-from stereofg.threads import in_background, thread_count
 
 
 class SoftwareBackend(Backend):

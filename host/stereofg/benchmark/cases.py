@@ -1,4 +1,4 @@
-"""What is compared with what, and the targets."""
+"""What is compared with what."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -18,8 +18,7 @@ _IN_MEMORY = "the API, in memory"
 
 class Peer(NamedTuple):
     name: str
-    work: Prepare | float  # or a limit in seconds
-    target: float | None = None  # the least ratio of its time to ours
+    work: Prepare
 
 
 class Case(NamedTuple):
@@ -40,7 +39,7 @@ def _feature_cases() -> Iterator[Case]:
         for disparities in (64, 128):
             given: dict[str, Any] = {"aggregation": aggregation, "disparities": disparities}
             rivals = [
-                Peer(peers.MATCHER_NAMES[aggregation] + note, partial(work.opencv_disparity, **given, padded=padded), 2)
+                Peer(peers.MATCHER_NAMES[aggregation] + note, partial(work.opencv_disparity, **given, padded=padded))
                 for note, padded in (("", False), (", all columns", True))
             ]
             name = f"{aggregation} stereo, {disparities} disparities"
@@ -58,9 +57,10 @@ def _method_cases() -> Iterator[Case]:
 
     with_range = Peer("StereoSGBM, then MOG2 twice", partial(work.peer_frames, start=peers.sgbm_then_mog2, views=2))
     knn = Peer("KNN", partial(work.peer_frames, start=peers.knn, views=1))
-    subsense = Peer("SuBSENSE", partial(work.peer_frames, start=peers.subsense, views=1), 10)
-    yield case("fused", "fused, stereo", "fused", 2, with_range._replace(target=2))
-    yield case("mono", "fused, one camera", "fused", 1, knn, *([subsense] if find_spec("pybgs") else []))
+    mog2 = Peer("MOG2", partial(work.peer_frames, start=peers.mog2, views=1))
+    subsense = Peer("SuBSENSE", partial(work.peer_frames, start=peers.subsense, views=1))
+    yield case("fused", "fused, stereo", "fused", 2, with_range)
+    yield case("mono", "fused, one camera", "fused", 1, knn, mog2, *([subsense] if find_spec("pybgs") else []))
     yield case("range-color", "range-color, stereo", "range-color", 2, with_range)
     yield case("lss", "lss, one camera", "lss", 1, knn)
     yield Case("fit", "API", "fit fused, stereo", work.fit, [Peer(with_range.name, work.opencv_fit)])
@@ -95,9 +95,6 @@ def _command_cases() -> Iterator[Case]:
         ("rectify", "segment --right --calibration", Segmenting(extra="rectify")),
         ("write", "segment --right --overlay", Segmenting(extra="write")),
     ):
-        target = 1 / 1.3 if task.share == 1 else None  # shorter clips show what a command costs once
-        yield Case(
-            feature, "CLI", name, task.command, [Peer(_IN_MEMORY, task.in_memory, target)], every_size=not task.extra
-        )
-    yield Case("start-up", "CLI", "--help", commands.show_help, [Peer("the limit", 0.3, 1)], every_size=False)
-    yield Case("start-up", "CLI", "the first mask", commands.first_mask, [Peer("the limit", 2.0, 1)], every_size=False)
+        yield Case(feature, "CLI", name, task.command, [Peer(_IN_MEMORY, task.in_memory)], every_size=not task.extra)
+    for name, start in ("--help", commands.show_help), ("the first mask", commands.first_mask):
+        yield Case("start-up", "CLI", name, start, [Peer("import cv2", commands.import_opencv)], every_size=False)

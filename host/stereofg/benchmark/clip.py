@@ -7,14 +7,13 @@ from itertools import chain, cycle, islice
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stereofg.media import VideoWriter
+from stereofg.parameters.arrays import Bytes
 from stereofg.rig import Camera, Mode
 from stereofg.rig.formats import opencv
 from stereofg.scenes import scene
 
-Bytes = NDArray[np.uint8]
 Pair = tuple[Bytes, Bytes]
 
 EMPTY = 8  # frames of the empty room, with which a clip starts

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import stereofg
 from stereofg import cli
+from stereofg._jit.threads import thread_count
 from stereofg.benchmark.clip import EMPTY, Clip
 from stereofg.benchmark.work import BATCH, Job, drain, new_segmenter, saved_segmenter
-from stereofg.threads import thread_count
 
 
 def _inputs(clip: Clip, views: int) -> list[object]:
@@ -17,10 +17,9 @@ def _inputs(clip: Clip, views: int) -> list[object]:
 
 
 def _command(clip: Clip, words: Sequence[object], count: int) -> Job:
-    """A command at the clip's own size, in this process: start-up and the rig's check are timed on their own."""
+    """A command in this process: start-up and the rig's check are timed on their own."""
     engine = ["--backend", "cpu", "--threads", thread_count(), "--no-check", "--frames", f":{count}"]
-    size = [] if "--model" in words else ["--working-width", clip.size[0], "--disparities", 64]
-    return Job(lambda: cli.main([str(word) for word in (*words, *engine, *size)], standalone_mode=False), count)
+    return Job(lambda: cli.main([str(word) for word in (*words, *engine)], standalone_mode=False), count)
 
 
 def disparity_command(clip: Clip, aggregation: str) -> Job:
@@ -76,15 +75,18 @@ class Segmenting(NamedTuple):
 
 
 def _new_process(*words: object) -> Job:
-    command = [sys.executable, "-m", "stereofg", *map(str, words)]
+    command = [sys.executable, *map(str, words)]
     return Job(lambda: subprocess.run(command, check=True, capture_output=True))
 
 
 def show_help(_: Clip) -> Job:
-    return _new_process("--help")
+    return _new_process("-m", "stereofg", "--help")
 
 
 def first_mask(clip: Clip) -> Job:
-    return _new_process(
-        "segment", *_inputs(clip, 2), "--masks", clip.path("masks"), "--frames", ":1", "--backend", "cpu"
-    )
+    words = "segment", *_inputs(clip, 2), "--masks", clip.path("masks"), "--frames", ":1", "--backend", "cpu"
+    return _new_process("-m", "stereofg", *words)
+
+
+def import_opencv(_: Clip) -> Job:
+    return _new_process("-c", "import cv2")

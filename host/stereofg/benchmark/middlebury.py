@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 import stereofg
 from stereofg.benchmark import peers
 from stereofg.errors import InputError
-from stereofg.images import to_grey
+from stereofg.frames import to_grey
 from stereofg.media import read_disparity, read_image
+from stereofg.media.text import read_values
+from stereofg.parameters.arrays import Bytes, Flags, Floats
 from stereofg.parameters.stereo import AGGREGATIONS
-from stereofg.textfiles import read_values
-
-Floats = NDArray[np.float32]
 
 _TOLERANCE = 2  # pixels
 _UNOCCLUDED = 255
@@ -38,7 +36,7 @@ def find_scenes(folder: Path) -> list[Path]:
     return scenes
 
 
-def errors(found: Floats, truth: Floats, scored: NDArray[np.bool_]) -> tuple[float, float]:
+def errors(found: Floats, truth: Floats, scored: Flags) -> tuple[float, float]:
     """Percent bad, and percent wrong among the valid."""
     valid, wrong = (scored & np.isfinite(found)).sum(), (scored & (abs(found - truth) > _TOLERANCE)).sum()
     return 100 * (1 - (valid - wrong) / max(scored.sum(), 1)), 100 * wrong / max(valid, 1)
@@ -63,7 +61,7 @@ def _disparities(calibration: Path) -> int:
     return -(-int(given) // 16) * 16
 
 
-def _matches(left: NDArray[np.uint8], right: NDArray[np.uint8], disparities: int) -> Iterator[tuple[str, Floats]]:
+def _matches(left: Bytes, right: Bytes, disparities: int) -> Iterator[tuple[str, Floats]]:
     for aggregation in AGGREGATIONS:
         yield aggregation, stereofg.disparity(left, right, disparities, aggregation)
         sixteenths = peers.matcher(aggregation, disparities, padded=True)(left, right)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereofg.benchmark.clip import Bytes
+from stereofg.parameters.arrays import Bytes
 
 MATCHER_NAMES = {"box": "StereoBM, block 9", "sgm": "StereoSGBM, 3-way"}
 
@@ -41,19 +41,23 @@ def matcher(aggregation: str, disparities: int, *, padded: bool = False) -> Call
 
 
 def sgbm_then_mog2() -> Callable[[Bytes, Bytes], Bytes]:
-    """One mixture on colour and one on 64 disparities, and the union of their masks."""
+    """One mixture on color and one on 64 disparities, and the union of their masks."""
     match = matcher("sgm", 64)
-    on_colour, on_range = cv2.createBackgroundSubtractorMOG2(), cv2.createBackgroundSubtractorMOG2()
+    on_color, on_range = cv2.createBackgroundSubtractorMOG2(), cv2.createBackgroundSubtractorMOG2()
 
     def process(left: Bytes, right: Bytes) -> Bytes:
         disparity = match(*(cv2.cvtColor(view, cv2.COLOR_BGR2GRAY) for view in (left, right)))
-        return on_colour.apply(left) | on_range.apply(cv2.convertScaleAbs(disparity, alpha=1 / 4))
+        return on_color.apply(left) | on_range.apply(cv2.convertScaleAbs(disparity, alpha=1 / 4))
 
     return process
 
 
 def knn() -> Any:
     return cv2.createBackgroundSubtractorKNN().apply
+
+
+def mog2() -> Any:
+    return cv2.createBackgroundSubtractorMOG2().apply
 
 
 def subsense() -> Any:

@@ -2,12 +2,12 @@
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from stereofg.parameters.arrays import Bytes, Floats
 from stereofg.parameters.similarity import BIN_OFFSETS, BINS, MARGIN, PATCH, REACH
 
 
-def plain_minima(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
+def plain_minima(grey: Bytes) -> Floats:
     """Each bin's least SSD, as (80, rows, cols). It stops short of the normalisation, which the kernels include."""
     padded = np.pad(grey, MARGIN, mode="edge")
     rows, cols = (side + PATCH - 1 for side in grey.shape)

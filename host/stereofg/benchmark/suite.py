@@ -11,12 +11,12 @@ from typing import Any
 import cv2
 from llvmlite import binding
 
+from stereofg._jit.threads import thread_count
 from stereofg.benchmark import middlebury
 from stereofg.benchmark.cases import Case, all_cases
 from stereofg.benchmark.clip import Clip
 from stereofg.benchmark.isolation import avx2_environment, in_new_process
 from stereofg.benchmark.timing import Timing, measure
-from stereofg.threads import thread_count
 
 _USUAL_PIXELS = 320 * 240
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import cv2
 
+from stereofg._jit.threads import set_threads
 from stereofg.benchmark.cases import Case
 from stereofg.benchmark.clip import Clip
 from stereofg.benchmark.work import Job
-from stereofg.threads import set_threads
 
 _TURNS = 3
 
@@ -29,7 +29,6 @@ class Timing:
     peer: str
     peer_ms: float
     ratio: float  # above 1, stereofg is the faster
-    target: float | None
     peak_mb: float | None
 
 
@@ -55,12 +54,11 @@ def measure(
 
 def _compare(case: Case, clip: Clip, threads: int, seconds: float, peak: float | None) -> Iterator[Timing]:
     _use_threads(threads)
-    jobs = [case.work(clip), *(peer.work(clip) for peer in case.peers if callable(peer.work))]
+    jobs = [case.work(clip), *(peer.work(clip) for peer in case.peers)]
     ours, *theirs = best_times(jobs, seconds)
-    for peer in case.peers:
-        other = theirs.pop(0) if callable(peer.work) else peer.work
+    for peer, other in zip(case.peers, theirs, strict=True):
         place = case.feature, case.interface, case.name, "{}x{}".format(*clip.size), threads
-        yield Timing(*place, 1e3 * ours, peer.name, 1e3 * other, other / ours, peer.target, peak)
+        yield Timing(*place, 1e3 * ours, peer.name, 1e3 * other, other / ours, peak)
 
 
 def best_times(jobs: Sequence[Job], seconds: float) -> list[float]:

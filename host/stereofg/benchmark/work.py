@@ -9,13 +9,14 @@ import cv2
 import numpy as np
 
 import stereofg
+from stereofg._jit.threads import thread_count
 from stereofg.benchmark import peers
-from stereofg.benchmark.clip import EMPTY, Bytes, Clip
+from stereofg.benchmark.clip import EMPTY, Clip
 from stereofg.benchmark.plain_similarity import plain_minima
-from stereofg.images import to_grey
+from stereofg.frames import to_grey
 from stereofg.media import MaskFolder, Recording, VideoWriter
+from stereofg.parameters.arrays import Bytes
 from stereofg.rig import Calibration, Geometry
-from stereofg.threads import thread_count
 
 BATCH = 16  # frames, where a job must open and close something
 _SETTLING = 36  # frames with people that a method sees before it is timed
@@ -56,7 +57,7 @@ def plain_descriptors(clip: Clip) -> Job:
 
 def new_segmenter(method: str, **options: Any) -> "stereofg.Segmenter":
     training: dict[str, Any] = {} if method == "fused" else {"training_frames": EMPTY}
-    return stereofg.Segmenter(method, "cpu", **training, **options)
+    return stereofg.Segmenter(method, "cpu", check=False, **training, **options)
 
 
 def peer_frames(clip: Clip, start: Callable[[], Callable[..., object]], views: int) -> Job:
@@ -119,7 +120,7 @@ def opencv_rectify(clip: Clip) -> Job:
 
 
 def read(clip: Clip) -> Job:
-    return Job(lambda: drain(Recording(clip.path("left.mp4"), colour=True)), clip.length)
+    return Job(lambda: drain(Recording(clip.path("left.mp4"), color=True)), clip.length)
 
 
 def opencv_read(clip: Clip) -> Job:

@@ -10,6 +10,7 @@ from importlib.metadata import entry_points
 
 import click
 
+from stereofg.cli.flags import FlagFormatter, respelled
 from stereofg.errors import DeviceError, InputError
 
 _BUILT_IN = ("demo", "segment", "live", "disparity", "calibrate", "evaluate", "bench", "doctor")
@@ -26,13 +27,16 @@ class _Commands(click.Group):
             return getattr(import_module(f"stereofg.cli.{name}"), name)
         return next((entry.load() for entry in entry_points(group="stereofg.commands", name=name)), None)
 
+    def running(self, ctx: click.Context) -> click.Command | None:
+        return self.get_command(ctx, ctx.invoked_subcommand) if ctx.invoked_subcommand else None
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # Click ends quietly on it
         except (InputError, DeviceError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(respelled(str(error), self.running(ctx))) from error
         except ImportError as error:
             raise click.ClickException(_import_remedy(error)) from error
 
@@ -51,7 +55,8 @@ def _import_remedy(error: ImportError) -> str:
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="stereofg")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Tell foreground from background in video, from stereo range, colour and local shape."""
     # Loading Numba makes a million objects and little garbage, so searching them is wasted, at the exit too.
     gc.set_threshold(50_000)
@@ -59,4 +64,5 @@ def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # or it warns at each attempt to reopen a camera
     log = logging.getLogger("stereofg")
     log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.handlers[0].setFormatter(FlagFormatter(main.running(context)))
     log.setLevel(logging.INFO)

@@ -61,11 +61,11 @@ def bench(
     check_number("--seconds", seconds, 0, 60)
     if "accuracy" in features and not middlebury:
         raise InputError("accuracy needs data: pass --middlebury DIR, with scenes such as those of trainingQ")
+    from stereofg._jit.threads import thread_count
     from stereofg.benchmark.middlebury import find_scenes
     from stereofg.benchmark.suite import Plan, run
     from stereofg.cli.console import progress
     from stereofg.media.outputs import check_file, check_outputs
-    from stereofg.threads import thread_count
 
     if report and str(report) != "-":
         check_file(report)
@@ -82,7 +82,7 @@ def bench(
 
 
 def _show(results: dict[str, Any], report: Path | None) -> None:
-    from stereofg.atomic import replacing
+    from stereofg.media.drafts import replacing
 
     text = json.dumps(results, indent=2)
     if str(report) == "-":
@@ -99,7 +99,7 @@ def _print_tables(results: dict[str, Any]) -> None:
 
     click.echo(", ".join(f"{name}: {value}" for name, value in results["machine"].items()))
     if results["timings"]:
-        header = "Work", "By", "Size", "Threads", "ms", "Peer", "Peer's ms", "Ratio", "Target", "Peak MB"
+        header = "Work", "By", "Size", "Threads", "ms", "Peer", "Peer's ms", "Ratio", "Peak MB"
         print_table(header, map(_timing_cells, results["timings"]))
     if scores := results["accuracy"]:
         rows = [(row["matcher"], f"{row['bad']:.1f}", f"{row['wrong_among_valid']:.1f}") for row in scores]
@@ -111,13 +111,12 @@ def _print_tables(results: dict[str, Any]) -> None:
 
 
 def _timing_cells(row: dict[str, Any]) -> list[object]:
-    target, peak = row["target"], row["peak_mb"]
+    peak = row["peak_mb"]
     return [
         *(row[name] for name in ("work", "interface", "size", "threads")),
         f"{row['ms']:.2f}",
         row["peer"],
         f"{row['peer_ms']:.2f}",
         f"{row['ratio']:.2f}",
-        f"{target:.2g} {'met' if row['ratio'] >= target else 'MISSED'}" if target else "",
         f"{peak:.0f}" if peak else "",
     ]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stereofg.choices import METRES_IN
 from stereofg.cli import options
+from stereofg.parameters.limits import METRES_IN
 
 if TYPE_CHECKING:
     from stereofg.media import Recording
@@ -52,7 +52,7 @@ def calibrate(
     check_file(output, opencv.SUFFIXES)
     picture = picture or output.with_name(f"{output.stem}-rectified.png")
     check_file(picture, PICTURE_SUFFIXES)
-    recording = Recording(**inputs, colour=False)
+    recording = Recording(**inputs, color=False)
     check_outputs({"--output": output, "--picture": picture}, recording.files)
     indices = recording.spread(pairs)
     frames = progress(recording.read(indices), "Finding the board", len(indices))

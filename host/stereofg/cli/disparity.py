@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from stereofg.choices import EngineChoices, RigChoices
 from stereofg.cli import options
 from stereofg.errors import InputError
+from stereofg.parameters.limits import MAX_SIDE
 
 
 @click.command(cls=options.RigCommand)
@@ -23,23 +23,25 @@ from stereofg.errors import InputError
 @options.file_options
 @options.rig_options
 @options.engine_options
-def disparity(output: Path | None, picture: Path | None, rig: RigChoices, engine: EngineChoices, **inputs: Any) -> None:
+def disparity(output: Path | None, picture: Path | None, chosen: dict[str, Any], **inputs: Any) -> None:
     """Write the disparity of LEFT against RIGHT: two images, videos, folders or globs.
 
     Maps line up with LEFT as it is given, and count its pixels. Nothing is shrunk without --working-width.
     """
     if not output and not picture:
         raise InputError("there is nothing to write: pass --output FILE or --picture IMAGE")
+    from stereofg.app.disparity import check_targets, disparity_maps, write_maps
+    from stereofg.backends.selection import check_backend
     from stereofg.cli.console import progress
+    from stereofg.cli.settings import keywords, named_files
     from stereofg.media import Recording, check_outputs
-    from stereofg.run import plan_rig
-    from stereofg.run.disparity import check_targets, disparity_maps, write_maps
-    from stereofg.run.startup import start_engine
+    from stereofg.rig.setup import CHECKED_FRAMES, RigOptions, RigSetup
 
-    start_engine(engine)
+    given: dict[str, Any] = {"working_width": MAX_SIDE} | keywords(**chosen)
+    check_backend(backend := given.pop("backend"))
     recording = Recording(**inputs)
-    check_outputs({"--output": output, "--picture": picture}, [*recording.files, *rig.calibration])
+    check_outputs({"--output": output, "--picture": picture}, [*recording.files, *named_files(chosen)])
     check_targets(output, picture, len(recording))
-    plan = plan_rig(rig, recording.sample(3), shrink=False)
-    maps = disparity_maps(progress(recording, "Matching", len(recording)), plan, engine)
+    rig = RigSetup.of_sample(RigOptions(**given), recording.sample(CHECKED_FRAMES))
+    maps = disparity_maps(progress(recording, "Matching", len(recording)), rig, backend)
     write_maps(maps, recording.indices, output, picture)

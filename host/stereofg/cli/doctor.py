@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stereofg.choices import RigChoices
 from stereofg.cli import options
 from stereofg.errors import DeviceError, InputError
 from stereofg.parameters.limits import check_frame_size
@@ -12,7 +11,6 @@ from stereofg.parameters.limits import check_frame_size
 if TYPE_CHECKING:
     from stereofg.backends.device.driver import DeviceBackend
 
-_CHECKED_FRAMES = 5
 _USUAL_SIZE = (320, 240)
 
 
@@ -28,7 +26,7 @@ _USUAL_SIZE = (320, 240)
 @options.view_options
 @options.rig_options
 def doctor(
-    left: str | None, backend: str, size: tuple[int, int] | None, seconds: float, rig: RigChoices, **views: Any
+    left: str | None, backend: str, size: tuple[int, int] | None, seconds: float, chosen: dict[str, Any], **views: Any
 ) -> None:
     """Find boards, check them against the golden model, and measure their links.
 
@@ -44,11 +42,11 @@ def doctor(
         raise InputError(f"{backend} is no device: leave --backend out, or name usb, serial:PORT, pcie or sim")
     if size:
         check_frame_size(*reversed(size))
-    disparities = rig.disparities
+    disparities = chosen["disparities"]
     if left is not None:
-        working_size, disparities = _check_rig(left, rig, views)
+        working_size, disparities = _check_rig(left, chosen, views)
         size = size or working_size
-    elif any(views.values()) or rig.calibration:
+    elif any(views.values()) or chosen["calibration"]:
         raise InputError("the rig's options need a recording: give LEFT too")
 
     stereo = StereoParameters(disparities=disparities or StereoParameters.disparities)
@@ -71,28 +69,29 @@ def doctor(
         click.echo(verdict)
 
 
-def _check_rig(left: str, rig: RigChoices, views: dict[str, Any]) -> tuple[tuple[int, int], int]:
+def _check_rig(left: str, chosen: dict[str, Any], views: dict[str, Any]) -> tuple[tuple[int, int], int]:
     """Returns the working size and the disparities that `segment` would take."""
     from stereofg.cli.console import print_table
+    from stereofg.cli.settings import keywords
     from stereofg.media import Recording
-    from stereofg.run.rig import plan_rig
+    from stereofg.rig.setup import CHECKED_FRAMES, RigOptions, RigSetup
 
     if not (views["right"] or views["side_by_side"]):
         raise InputError("a rig has two views: pass --right or --side-by-side")
-    if not rig.check:
+    if chosen["check"] is False:
         raise InputError("--no-check leaves nothing to do with a recording: leave one of them out")
-    plan = plan_rig(rig, Recording(left, **views).sample(_CHECKED_FRAMES))
-    if plan.alignment is None:
+    rig = RigSetup.of_sample(RigOptions(**keywords(**chosen)), Recording(left, **views).sample(CHECKED_FRAMES))
+    if rig.alignment is None:
         raise InputError("the frames are too dark or too blank to check the rig: record a lit, textured scene")
-    rows, cols = plan.geometry.shape
+    rows, cols = rig.geometry.shape
     findings = {
-        "matched corners": plan.alignment.matches,
-        "vertical offset": f"{plan.alignment.vertical_offset:.2f} px, give or take {plan.alignment.scatter:.2f}",
-        "nearest disparity": f"{plan.alignment.nearest:.1f} px",
-        "working size": f"{cols}x{rows}, {plan.disparities} disparities",
+        "matched corners": rig.alignment.matches,
+        "vertical offset": f"{rig.alignment.vertical_offset:.2f} px, give or take {rig.alignment.scatter:.2f}",
+        "nearest disparity": f"{rig.alignment.nearest:.1f} px",
+        "working size": f"{cols}x{rows}, {rig.stereo.disparities} disparities",
     }
     print_table(("rig", "in order and rectified"), findings.items())
-    return (cols, rows), plan.disparities
+    return (cols, rows), rig.stereo.disparities
 
 
 def _check_device(

@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from stereofg.choices import EngineChoices, ModelChoices, RigChoices
 from stereofg.cli import options
 from stereofg.errors import InputError
 from stereofg.evaluation import PEERS
@@ -33,8 +32,7 @@ def _method_names(_: click.Context, __: click.Parameter, values: tuple[str, ...]
     help=f"Any of {', '.join((*METHODS, *PEERS))}. [{DEFAULT_METHOD}, unless --from-masks is given]",
 )
 @click.option("--from-masks", "masks", multiple=True, type=options.PATH, metavar="DIR", help="Score ready-made masks.")
-@click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE", help="For every method that has it.")
-@click.option("--settings", type=options.PATH, metavar="FILE", help="Settings as NAME = VALUE lines, YAML or JSON.")
+@options.settings_options
 @click.option("--score-from", type=click.IntRange(1), default=1, metavar="N", help="Score from the Nth frame on.")
 @click.option("--fit", is_flag=True, help="Let each method learn from the whole clip first.")
 @click.option("--fps", type=float, default=30.0, help="The frame rate of the sequences.")
@@ -55,15 +53,12 @@ def evaluate(
     data: tuple[Path, ...],
     names: list[str],
     masks: tuple[Path, ...],
-    assignments: tuple[str, ...],
-    settings: Path | None,
     score_from: int,
     results: Path | None,
     errors: Path | None,
     report: Path | None,
     jobs: int,
-    rig: RigChoices,
-    engine: EngineChoices,
+    chosen: dict[str, Any],
     **rules: Any,
 ) -> None:
     """Score methods on DATA: sequences, categories or data sets in the layout of changedetection.net.
@@ -72,31 +67,32 @@ def evaluate(
     lss and range-color are trained on the frames before the scored ones; the others learn as they go.
     """
     from stereofg.cli.console import progress
+    from stereofg.cli.settings import keywords, named_files
     from stereofg.evaluation.dataset import find_sequences, open_sequence
     from stereofg.evaluation.methods import Protocol, choose_methods
     from stereofg.evaluation.report import summarise
     from stereofg.evaluation.scoring import Task, check_tasks, score_all
-    from stereofg.run.settings import given_settings
 
     check_number("fps", rules["fps"], 1e-3, 1e4)
-    chosen = given_settings(ModelChoices(settings=settings, assignments=assignments), {})
+    given = keywords(**chosen)
     sequences = [open_sequence(folder, score_from) for folder in find_sequences(data)]
     names = names if names or masks else [DEFAULT_METHOD]
-    methods = choose_methods(names, list(masks), chosen, alone=len(sequences) == 1)
-    protocol = Protocol(rig=rig, engine=engine, **rules)
+    methods = choose_methods(names, list(masks), given, alone=len(sequences) == 1)
+    protocol = Protocol(**rules)
     tasks = [Task(method, sequence, protocol, results, errors) for sequence in sequences for method in methods]
-    check_tasks(tasks, None if str(report) == "-" else report, [*rig.calibration, *filter(None, [settings])])
-    counts, failures = score_all(tasks, jobs, progress)
-    run = {"score_from": score_from, **asdict(protocol), "settings": [f"{name}={chosen[name]}" for name in chosen]}
+    check_tasks(tasks, None if str(report) == "-" else report, named_files(chosen))
+    counts, failures = score_all(tasks, jobs, chosen["threads"], progress)
+    settings = [f"{name}={value}" for name, value in given.items() if name not in ("backend", "calibration")]
+    run = {"score_from": score_from, **asdict(protocol), "options": chosen, "settings": settings}
     _show({"protocol": run, **summarise(counts), "failures": failures}, report)
     if failures:
         raise InputError("; ".join(f"{name} was left out: {cause}" for name, cause in failures.items()))
 
 
 def _show(summary: dict[str, Any], report: Path | None) -> None:
-    from stereofg.atomic import replacing
     from stereofg.cli.console import print_table
     from stereofg.evaluation.report import HEADER, table_rows
+    from stereofg.media.drafts import replacing
 
     text = json.dumps(summary, indent=2, default=str)
     if str(report) == "-":

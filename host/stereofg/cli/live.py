@@ -2,14 +2,12 @@
 
 import logging
 from contextlib import ExitStack
-from dataclasses import replace
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stereofg.choices import EngineChoices, ModelChoices, OutputChoices, RigChoices
 from stereofg.cli import options
 from stereofg.errors import InputError
 
@@ -37,14 +35,15 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @click.option("--token", envvar="STEREOFG_TOKEN", show_envvar=True, help="The preview's password.")
 @options.output_options
 @click.option("--save-every", type=_POSITIVE, default=300, metavar="SECONDS", help="How often --save-model is written.")
+@options.model_file_option
 @options.model_options
+@options.settings_options
 @options.rig_options
 @options.engine_options
 def live(
-    outputs: OutputChoices,
-    model: ModelChoices,
-    rig: RigChoices,
-    engine: EngineChoices,
+    outputs: dict[str, Any],
+    chosen: dict[str, Any],
+    model: Path | None,
     duration: float | None,
     save_every: float,
     preview: bool,
@@ -58,24 +57,25 @@ def live(
     Ctrl-C finishes the outputs and saves the model. With `--model FILE --save-model FILE`, the same command starts
     a model the first time and resumes it from then on.
     """
-    from stereofg.live.loop import LiveLoop
-    from stereofg.live.preview import Preview
-    from stereofg.run import Startup, check_sinks
+    from stereofg.app.live import LiveRun
+    from stereofg.app.outputs import OutputPaths, check_output_paths
+    from stereofg.app.preview.server import Preview
+    from stereofg.cli.settings import keywords, named_files, open_segmenter
 
-    kept = outputs.save_model
-    if model.model and kept and model.model.resolve() == kept.resolve() and not kept.exists():
-        log.info("Starting a new model, since there is no %s yet", kept)
-        model = replace(model, model=None)
-    startup = Startup(rig, engine, model)
+    given, paths = keywords(**chosen), OutputPaths(**outputs)
+    if model and paths.save_model and model.resolve() == paths.save_model.resolve() and not model.exists():
+        log.info("Starting a new model, since there is no %s yet", model)
+        model = None
     with ExitStack() as stack:
         source, fps, files = _open(**inputs)
         stack.enter_context(source)
-        check_sinks(outputs, [*files, *startup.files], model.model)
-        loop = LiveLoop(source, startup, outputs, fps=fps, save_every=save_every, duration=duration or inf)
-        stack.enter_context(loop.stopping_on_signals())
+        check_output_paths(paths, [*files, *named_files(chosen)], model)
+        segmenter = stack.enter_context(open_segmenter(given, model, fps))
+        run = LiveRun(source, segmenter, paths, fps=fps, save_every=save_every, duration=duration or inf)
+        stack.enter_context(run.stopping_on_signals())
         if preview:
-            log.info("Preview at %s", stack.enter_context(Preview(loop.panel, host, port, token)).url)
-        loop.run()
+            log.info("Preview at %s", stack.enter_context(Preview(run.panel, host, port, token)).url)
+        run.run()
 
 
 def _open(

@@ -1,18 +1,16 @@
-"""Options that several commands share. Each group reaches its command as one object."""
+"""Options that several commands share. Each group reaches its command as one dictionary."""
 
 import re
 from collections.abc import Callable
-from dataclasses import fields
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-from stereofg.choices import METRES_IN, EngineChoices, ModelChoices, OutputChoices, RigChoices
 from stereofg.errors import InputError
 from stereofg.models import DEFAULT_METHOD, METHODS
-from stereofg.parameters.limits import MAX_DISPARITIES, MAX_SIDE
+from stereofg.parameters.limits import MAX_DISPARITIES, MAX_SIDE, METRES_IN
 from stereofg.parameters.stereo import AGGREGATIONS, StereoParameters
 
 Callback = Callable[..., Any]
@@ -68,13 +66,14 @@ def _together(*options: Decorator) -> Decorator:
     return decorate
 
 
-def _bundled(argument: str, kind: type, *options: Decorator) -> Decorator:
-    """The options named like the fields of `kind`, passed on as one `argument`."""
+def _bundled(argument: str, *options: Decorator) -> Decorator:
+    """Pass the values of these options on in the dictionary `argument`, which several groups may share."""
+    names = [option.name for option in click.command("names")(_together(*options)(lambda: None)).params]
 
     def bundle(command: Callback) -> Callback:
         @wraps(command)
         def call(**values: Any) -> Any:
-            chosen = kind(**{field.name: values.pop(field.name) for field in fields(kind)})
+            chosen = values.pop(argument, {}) | {name: values.pop(str(name)) for name in names}
             return command(**values, **{argument: chosen})
 
         return call
@@ -108,9 +107,8 @@ file_options = _together(
     click.option("--pair-by-order", is_flag=True, help="Pair images even if their names are numbered differently."),
 )
 
-rig_options = _bundled(
-    "rig",
-    RigChoices,
+calibration_options = _bundled(
+    "chosen",
     click.option(
         "--calibration",
         type=PATH,
@@ -122,6 +120,10 @@ rig_options = _bundled(
     click.option("--calibration-size", type=Pair(), metavar="WxH", help="The calibrated size, if the file has none."),
     click.option("--calibration-cameras", type=Pair(), metavar="A,B", help="Which two of a file's cameras to use."),
     click.option("--vertical-offset", type=float, metavar="PX", help="How much lower the right view is. [measured]"),
+)
+
+_search_options = _bundled(
+    "chosen",
     click.option(
         "--working-width", type=click.IntRange(1, MAX_SIDE), metavar="PX", help="Shrink frames to this width inside."
     ),
@@ -131,33 +133,38 @@ rig_options = _bundled(
         metavar="N",
         help=f"The search range in working pixels. [{StereoParameters.disparities}, or more for a near scene]",
     ),
-    click.option("--check/--no-check", default=True, help="Stop if the views are swapped or not rectified."),
+    click.option("--check/--no-check", default=None, help="Stop if the views are swapped or not rectified. [check]"),
 )
 
+rig_options = _together(calibration_options, _search_options)
+
 engine_options = _bundled(
-    "engine",
-    EngineChoices,
+    "chosen",
     click.option("--backend", default="auto", metavar="NAME", help="auto, cpu, golden, sim, usb, serial:PORT or pcie."),
     click.option("--aggregation", type=click.Choice(AGGREGATIONS), help=f"[default: {StereoParameters.aggregation}]"),
     click.option("--threads", type=int, metavar="N", help="Threads for the CPU kernels. [one a core]"),
 )
 
-model_options = _bundled(
-    "model",
-    ModelChoices,
-    click.option("--method", type=click.Choice(METHODS), help=f"[default: {DEFAULT_METHOD}]"),
-    click.option("--model", type=PATH, metavar="FILE", help="Go on from a saved model, with all its parameters."),
-    click.option("--hold", type=float, metavar="SECONDS", help="How long a still object stays foreground."),
-    click.option("--training-frames", type=int, metavar="N", help="Learn from the first N frames, with empty masks."),
+settings_options = _bundled(
+    "chosen",
     click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Any setting of the method."),
     click.option("--settings", type=PATH, metavar="FILE", help="Settings as NAME = VALUE lines, YAML or JSON."),
+)
+
+model_options = _bundled(
+    "chosen",
+    click.option("--method", type=click.Choice(METHODS), help=f"[default: {DEFAULT_METHOD}]"),
+    click.option("--hold", type=float, metavar="SECONDS", help="How long a still object stays foreground."),
+    click.option("--training-frames", type=int, metavar="N", help="Learn from the first N frames, with empty masks."),
     click.option("--ignore", type=PATH, metavar="IMAGE", help="Never foreground where this picture is not black."),
     click.option("--shadows/--no-shadows", default=None, help="Label cast shadows 127."),
+)
+model_file_option = click.option(
+    "--model", type=PATH, metavar="FILE", help="Go on from a saved model, with all its parameters."
 )
 
 output_options = _bundled(
     "outputs",
-    OutputChoices,
     click.option("--masks", type=PATH, metavar="DIR", help="A PNG mask for each frame."),
     click.option("--overlay", type=PATH, metavar="VIDEO", help="The left view with the foreground marked."),
     click.option("--json", type=PATH, metavar="FILE", help="A line of blobs and events for each frame; - is stdout."),

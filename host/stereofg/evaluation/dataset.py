@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 from natsort import natsorted
-from numpy.typing import NDArray
 
 from stereofg.errors import InputError
-from stereofg.evaluation.metrics import FOREGROUND, LABELS, Bytes
-from stereofg.images import check_image, size_text, to_grey
+from stereofg.evaluation.metrics import FOREGROUND, LABELS
+from stereofg.frames import check_image, size_text, to_grey
 from stereofg.media import list_images, read_image
-from stereofg.textfiles import read_text
+from stereofg.media.text import read_text
+from stereofg.parameters.arrays import Bytes, Flags
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Sequence:
     inputs: dict[int, Path]
     truths: dict[int, Path]  # of the frames that are scored
     lead: int  # how many frames come before the scored range
-    region: NDArray[np.bool_] | None  # the pixels that are scored, unless all are
+    region: Flags | None  # the pixels that are scored, unless all are
 
     @property
     def name(self) -> str:
@@ -84,7 +84,7 @@ def open_sequence(folder: Path, score_from: int = 1) -> Sequence:
     if not wanted:
         raise InputError(
             f"no frame of {folder} is left to score: it has frames {numbers[0]} to {numbers[-1]},"
-            f" its temporal ROI is {first} to {last}, and --score-from is {score_from}"
+            f" its temporal ROI is {first} to {last}, and `score_from` is {score_from}"
         )
     labelled = images_by_frame(folder / "groundtruth", numbers)
     truths = {number: labelled[number] for number in wanted if number in labelled}
@@ -148,7 +148,7 @@ def _temporal_roi(path: Path) -> tuple[int, int] | None:
     return int(match[1]), int(match[2])
 
 
-def _region(path: Path, shape: tuple[int, int]) -> NDArray[np.bool_] | None:
+def _region(path: Path, shape: tuple[int, int]) -> Flags | None:
     if not path.exists():
         return None
     region = _grey_bytes(path) > 0

@@ -2,8 +2,9 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,23 +12,24 @@ from typing import Any
 import cv2
 import numpy as np
 
-from stereofg.choices import EngineChoices, ModelChoices, RigChoices
+from stereofg.app.loop import Progress, Source, run
+from stereofg.config import Config, option_names
 from stereofg.errors import InputError
 from stereofg.evaluation import PEERS
 from stereofg.evaluation.dataset import Sequence, images_by_frame, read_labels
-from stereofg.evaluation.metrics import FOREGROUND, Bytes
+from stereofg.evaluation.metrics import FOREGROUND
 from stereofg.media import Display, Recording
 from stereofg.media.overlap import map_ahead
+from stereofg.media.recording import NumberedFrame
 from stereofg.models import model_class
+from stereofg.parameters.arrays import Bytes
 from stereofg.parameters.limits import check_choice
-from stereofg.run import Startup
-from stereofg.run.settings import GENERAL
+from stereofg.result import Result
+from stereofg.segmenter import Segmenter
 
 log = logging.getLogger(__name__)
 
-Masks = Generator[tuple[int, Bytes], None, None]
-
-_CHECKED_FRAMES = 5
+Emit = Callable[[int, Bytes], None]  # takes a frame's number and its mask
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,6 @@ class Protocol:
     fit: bool = False  # learn from the whole clip first
     fps: float = 30
     range_source: str = "auto"  # or "right", "depth" or "none"
-    rig: RigChoices = RigChoices()  # noqa: RUF009 - frozen
-    engine: EngineChoices = EngineChoices()  # noqa: RUF009
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class Method(ABC):
     name: str
 
     @abstractmethod
-    def masks(self, sequence: Sequence, protocol: Protocol) -> Masks:
-        """Frame numbers in order, with their masks. The scored frames are among them."""
+    def run(self, sequence: Sequence, protocol: Protocol, count: int, emit: Emit, progress: Progress) -> None:
+        """Emit the masks of the first `count` frames in order, or at least of those that are scored."""
 
     def check(self, sequence: Sequence, protocol: Protocol) -> None:  # noqa: B027 - most need nothing
         """Refuse now what would fail later."""
@@ -55,55 +55,52 @@ class Method(ABC):
 
 @dataclass(frozen=True)
 class OwnMethod(Method):
-    """Set up as `stereofg segment` does. A static model is trained only on the frames before the scored ones."""
+    """One of ours. Without a fit, a static model is trained only on the frames before the scored ones."""
 
-    settings: Mapping[str, Any]
+    config: Config
 
     def check(self, sequence: Sequence, protocol: Protocol) -> None:
-        self._startup(protocol)
         _recording(sequence, protocol)
 
-    def masks(self, sequence: Sequence, protocol: Protocol) -> Masks:
-        recording = _recording(sequence, protocol)
-        startup = self._startup(protocol, None if protocol.fit else self._training_frames(sequence))
-        with startup.segmenter(recording.sample(_CHECKED_FRAMES), recording.fps) as segmenter:
-            if protocol.fit:
-                segmenter.fit_frames(recording)
-            results = segmenter.stream(startup.watch(recording, segmenter))
-            yield from zip(sequence.inputs, (result.mask for result in results), strict=True)
+    def run(self, sequence: Sequence, protocol: Protocol, count: int, emit: Emit, progress: Progress) -> None:
+        recording, numbers = _recording(sequence, protocol), list(sequence.inputs)
 
-    def _startup(self, protocol: Protocol, training_frames: int | None = None) -> Startup:
-        assignments = tuple(f"{name}={value}" for name, value in self.settings.items())
-        choices = ModelChoices(self.name, assignments=assignments, training_frames=training_frames)
-        return Startup(protocol.rig, protocol.engine, choices)
+        def sink(item: NumberedFrame, result: Result) -> None:
+            emit(numbers[item.index], result.mask)
 
-    def _training_frames(self, sequence: Sequence) -> int | None:
+        with Segmenter.from_config(self.config if protocol.fit else self._causal(sequence)) as segmenter:
+            source = Source(islice(recording.numbered(), count), count, recording.sample)
+            run(segmenter, source, [sink], fit_frames=len(recording) if protocol.fit else 0, progress=progress)
+
+    def _causal(self, sequence: Sequence) -> Config:
+        config = self.config
         if model_class(self.name).adapts:
-            return None
+            return config
         if not sequence.lead:
             log.warning(
                 "%s has no frames before the scored ones, so the masks of %s are empty while it trains:"
-                " pass --score-from or --fit",
+                " pass `score_from` or `fit`",
                 sequence.name,
                 self.name,
             )
-            return None
-        return min(sequence.lead, self.settings.get("training_frames", sequence.lead))
+            return config
+        frames = min(sequence.lead, config.settings.training_frames) if config.trains_online else sequence.lead
+        return replace(config, settings=replace(config.settings, training_frames=frames))
 
 
 @dataclass(frozen=True)
 class Peer(Method):
     """An OpenCV subtractor with its defaults, less its shadows, under a 5x5 median."""
 
-    def masks(self, sequence: Sequence, protocol: Protocol) -> Masks:
+    def run(self, sequence: Sequence, protocol: Protocol, count: int, emit: Emit, progress: Progress) -> None:
         cv2.setRNGSeed(0)  # KNN draws its samples at random
         subtractor = getattr(cv2, f"createBackgroundSubtractor{self.name.upper()}")()
-        recording, to_bytes = Recording(sequence.folder / "input", colour=True), Display()
+        recording, to_bytes = Recording(sequence.folder / "input", color=True), Display()
         for frame in recording if protocol.fit else ():
             subtractor.apply(to_bytes(frame.image))
-        for number, frame in zip(sequence.inputs, recording, strict=True):
+        for number, frame in progress(islice(zip(sequence.inputs, recording, strict=True), count), "Segmenting", count):
             labels = subtractor.apply(to_bytes(frame.image))
-            yield number, cv2.medianBlur((labels == FOREGROUND) * np.uint8(FOREGROUND), 5)
+            emit(number, cv2.medianBlur((labels == FOREGROUND) * np.uint8(FOREGROUND), 5))
 
 
 @dataclass(frozen=True)
@@ -116,13 +113,15 @@ class ReadyMasks(Method):
     def check(self, sequence: Sequence, protocol: Protocol) -> None:
         self._files(sequence)
 
-    def masks(self, sequence: Sequence, protocol: Protocol) -> Masks:
+    def run(self, sequence: Sequence, protocol: Protocol, count: int, emit: Emit, progress: Progress) -> None:
         files = self._files(sequence)
 
         def read(number: int) -> tuple[int, Bytes]:
             return number, (read_labels(files[number], sequence.shape) > FOREGROUND // 2) * np.uint8(FOREGROUND)
 
-        return map_ahead(read, sequence.truths)
+        with closing(map_ahead(read, sequence.truths)) as masks:
+            for number, mask in progress(masks, "Reading", len(sequence.truths)):
+                emit(number, mask)
 
     def _files(self, sequence: Sequence) -> dict[int, Path]:
         places = [self.folder / sequence.name, self.folder / sequence.folder.name, *[self.folder] * self.alone]
@@ -138,13 +137,13 @@ class ReadyMasks(Method):
 
 def choose_methods(names: list[str], folders: list[Path], settings: Mapping[str, Any], *, alone: bool) -> list[Method]:
     """The methods of a run. Each of ours takes those of `settings` that it has."""
-    accepted = {name: _setting_names(name) for name in names if name not in PEERS}
-    for setting in settings:
+    accepted = {name: set(option_names(name)) - {"shadows", "fps"} for name in names if name not in PEERS}
+    for setting in settings.keys() - {"backend"}:
         if not accepted:
             raise InputError(f"{setting} is set, but no method of this run takes settings: leave it out")
         check_choice(f"setting of {' or '.join(accepted)}", setting, sorted(set().union(*accepted.values())))
     methods: list[Method] = [
-        OwnMethod(name, {key: value for key, value in settings.items() if key in accepted[name]})
+        OwnMethod(name, Config.of(name, **{key: value for key, value in settings.items() if key in accepted[name]}))
         if name in accepted
         else Peer(name)
         for name in dict.fromkeys(names)
@@ -157,10 +156,6 @@ def choose_methods(names: list[str], folders: list[Path], settings: Mapping[str,
             name += "+"
         methods.append(ReadyMasks(name, folder, alone))
     return methods
-
-
-def _setting_names(method: str) -> set[str]:
-    return {*GENERAL, *(field.name for field in fields(model_class(method).Settings))} - {"method", "shadows"}
 
 
 def _recording(sequence: Sequence, protocol: Protocol) -> Recording:

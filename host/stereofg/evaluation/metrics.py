@@ -7,9 +7,9 @@ from typing import Self
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-Bytes = NDArray[np.uint8]
+from stereofg.parameters.arrays import Bytes
+
 Metrics = dict[str, float | None]  # None where a metric has nothing to divide by
 
 BACKGROUND, SHADOW, OUTSIDE, UNKNOWN, FOREGROUND = LABELS = 0, 50, 85, 170, 255

@@ -3,33 +3,31 @@
 import logging
 import multiprocessing
 import signal
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
+from stereofg._jit.threads import set_threads, thread_count
+from stereofg.app.loop import Progress, no_progress
 from stereofg.errors import DeviceError, InputError
 from stereofg.evaluation.dataset import Sequence, has_stray_labels, read_labels
-from stereofg.evaluation.methods import Method, Protocol, ReadyMasks
-from stereofg.evaluation.metrics import OUTSIDE, Bytes, Counts, outcomes
-from stereofg.images import check_image, to_grey
+from stereofg.evaluation.methods import Method, OwnMethod, Protocol, ReadyMasks
+from stereofg.evaluation.metrics import OUTSIDE, Counts, outcomes
+from stereofg.frames import check_image, to_grey
 from stereofg.media import Display, MaskFolder, check_outputs, read_image
 from stereofg.media.outputs import check_file
 from stereofg.media.overlap import map_ahead
-from stereofg.run.startup import start_engine
-from stereofg.threads import thread_count
+from stereofg.parameters.arrays import Bytes
 
 log = logging.getLogger(__name__)
 
-Progress = Callable[[Iterable[Any], str, int], Iterable[Any]]
-
 # BGR for each outcome, added to a third of the frame's grey: nothing, red, blue, white, and olive where unscored.
-_OUTCOME_COLOURS = np.array([(0, 0, 0), (0, 0, 170), (170, 70, 0), (170, 170, 170), (0, 50, 50)], np.uint8)
+_OUTCOME_COLORS = np.array([(0, 0, 0), (0, 0, 170), (170, 70, 0), (170, 170, 170), (0, 50, 50)], np.uint8)
 _SOFTWARE = ("auto", "cpu", "golden", "sim")
 
 
@@ -50,12 +48,23 @@ class Task:
 
 def error_picture(image: Bytes, outcome: Bytes) -> Bytes:
     """The frame, dimmed, with hits white, false alarms red, misses blue and unscored pixels olive."""
-    return _OUTCOME_COLOURS[outcome] + cv2.cvtColor(to_grey(image) // 3, cv2.COLOR_GRAY2BGR)
+    return _OUTCOME_COLORS[outcome] + cv2.cvtColor(to_grey(image) // 3, cv2.COLOR_GRAY2BGR)
 
 
-def score(task: Task, progress: Progress | None = None) -> Counts:
+def score(task: Task, progress: Progress) -> Counts:
     """Run a method over a sequence, and count its outcomes. Files are read and written on other threads."""
-    sequence, counts, to_bytes, last = task.sequence, Counts(), Display(), max(task.sequence.truths)
+    sequence, counts, to_bytes = task.sequence, Counts(), Display()
+
+    def emit(number: int, mask: Bytes) -> None:
+        nonlocal counts
+        if results:
+            results.write(number, mask)
+        if number in sequence.truths:
+            outcome = outcomes(mask, next(truths))
+            counts += Counts.of(outcome)
+            if errors:
+                errors.write(number, error_picture(to_bytes(check_image(read_image(sequence.inputs[number]))), outcome))
+
     with ExitStack() as stack:
         results = errors = None
         if task.results and not isinstance(task.method, ReadyMasks):
@@ -63,18 +72,10 @@ def score(task: Task, progress: Progress | None = None) -> Counts:
         if task.errors:
             errors = stack.enter_context(MaskFolder(task.errors / task.label, kind="errors", prefix="error"))
         truths = stack.enter_context(closing(_truths(sequence)))
-        masks = stack.enter_context(closing(task.method.masks(sequence, task.protocol)))
-        for number, mask in progress(masks, task.label, len(sequence.inputs)) if progress else masks:
-            if results:
-                results.write(number, mask)
-            if number in sequence.truths:
-                outcome = outcomes(mask, next(truths))
-                counts += Counts.of(outcome)
-                if errors:
-                    image = to_bytes(check_image(read_image(sequence.inputs[number])))
-                    errors.write(number, error_picture(image, outcome))
-            if number == last and not results:
-                break
+        count = len(sequence.inputs) if results else list(sequence.inputs).index(max(sequence.truths)) + 1
+        task.method.run(
+            sequence, task.protocol, count, emit, lambda items, _, total: progress(items, task.label, total)
+        )
     return counts
 
 
@@ -99,11 +100,13 @@ def check_tasks(tasks: list[Task], report: Path | None, other_inputs: list[Path]
     if report:
         check_file(report)
     inputs = {file for task in tasks for file in task.sequence.files}
-    check_outputs({"--results": tasks[0].results, "--json": report}, [*inputs, *other_inputs])
-    check_outputs({"--errors": tasks[0].errors, "--json": report}, [])
+    check_outputs({"`results`": tasks[0].results, "`json`": report}, [*inputs, *other_inputs])
+    check_outputs({"`errors`": tasks[0].errors, "`json`": report}, [])
 
 
-def score_all(tasks: list[Task], jobs: int, progress: Progress) -> tuple[dict[str, dict[str, Counts]], dict[str, str]]:
+def score_all(
+    tasks: list[Task], jobs: int, threads: int | None, progress: Progress
+) -> tuple[dict[str, dict[str, Counts]], dict[str, str]]:
     """Counts by sequence and method, and the cause for each sequence that failed.
 
     One damaged file must not cost the rest of a long run. Its sequence is left out for every method, so that their
@@ -113,7 +116,9 @@ def score_all(tasks: list[Task], jobs: int, progress: Progress) -> tuple[dict[st
     if jobs == 1:
         attempts = [_attempt(task, progress) for task in tasks]
     else:
-        attempts = list(progress(_in_processes(tasks, jobs), "Evaluating", len(tasks)))
+        attempts = list(
+            progress(_in_processes(tasks, jobs, threads or max(1, thread_count() // jobs)), "Evaluating", len(tasks))
+        )
     counts: dict[str, dict[str, Counts]] = {}
     failures: dict[str, str] = {}
     for task, attempt in zip(tasks, attempts, strict=True):
@@ -124,22 +129,30 @@ def score_all(tasks: list[Task], jobs: int, progress: Progress) -> tuple[dict[st
     return {name: methods for name, methods in counts.items() if name not in failures}, failures
 
 
-def _attempt(task: Task, progress: Progress | None = None) -> Counts | str:
-    start_engine(task.protocol.engine)
+def _attempt(task: Task, progress: Progress = no_progress) -> Counts | str:
     try:
         return score(task, progress)
     except (InputError, DeviceError) as error:
         return str(error)
 
 
-def _in_processes(tasks: list[Task], jobs: int) -> Iterator[Counts | str]:
-    engine = tasks[0].protocol.engine
-    if engine.backend not in _SOFTWARE:
-        raise InputError(f"a board serves one job at a time: leave out --jobs or --backend {engine.backend}")
-    backend = "cpu" if engine.backend == "auto" else engine.backend
-    engine = replace(engine, backend=backend, threads=engine.threads or max(1, thread_count() // jobs))
-    shared = [replace(task, protocol=replace(task.protocol, engine=engine)) for task in tasks]
+def _in_processes(tasks: list[Task], jobs: int, threads: int) -> Iterator[Counts | str]:
+    tasks = [replace(task, method=_in_software(task.method)) for task in tasks]
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker, (threads,)) as pool:
+        yield from pool.map(_attempt, tasks)
+
+
+def _in_software(method: Method) -> Method:
+    if not isinstance(method, OwnMethod):
+        return method
+    backend = method.config.backend
+    if backend not in _SOFTWARE:
+        raise InputError(f"a board serves one job at a time: leave out `jobs` or `backend={backend}`")
+    return replace(method, config=replace(method.config, backend="cpu")) if backend == "auto" else method
+
+
+def _start_worker(threads: int) -> None:
     # Ctrl-C ends a worker at once, so that it neither prints a traceback nor starts on the next task.
-    context, quietly = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_DFL)
-    with ProcessPoolExecutor(jobs, context, signal.signal, quietly) as pool:
-        yield from pool.map(_attempt, shared)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    set_threads(threads)
+    cv2.setNumThreads(1)

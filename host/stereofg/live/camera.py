@@ -102,15 +102,15 @@ class CameraSource:
         if asked.size and asked.size != (width, height):
             raise SourceLost(
                 f"it was asked for {asked.size[0]}x{asked.size[1]} and granted {granted}"
-                " (choose a --size and a --pixel-format that `v4l2-ctl --list-formats-ext` lists)"
+                " (choose a `size` and a `pixel_format` that `v4l2-ctl --list-formats-ext` lists)"
             )
         if asked.pixel_format and pixel_format.strip() and pixel_format != self._format:
-            raise SourceLost(f"it was asked for {asked.pixel_format} and granted {granted} (change --pixel-format)")
+            raise SourceLost(f"it was asked for {asked.pixel_format} and granted {granted} (change `pixel_format`)")
         if granted != self._granted:
             self._granted = granted
             log.info("%s gives %s", self.name, granted)
             if asked.fps and fps > 0 and abs(fps / asked.fps - 1) > 0.05:
-                log.warning("%s did not grant %g frames/s: try another --size or --pixel-format", self.name, asked.fps)
+                log.warning("%s did not grant %g frames/s: try another `size` or `pixel_format`", self.name, asked.fps)
 
 
 def _pixel_format(device: Any) -> str:

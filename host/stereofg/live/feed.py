@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from stereofg.errors import InputError
-from stereofg.images import Image
+from stereofg.parameters.arrays import Array
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ OPENING_TIMEOUTS = 3  # opening takes longer than a frame: a stream must reach a
 
 
 class Capture(NamedTuple):
-    image: Image
+    image: Array
     time: float  # on the clock of `time.monotonic`
 
 

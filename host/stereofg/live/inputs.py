@@ -6,11 +6,12 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple, Self
+from typing import Self
 
 from stereofg.errors import InputError
-from stereofg.images import Frame
+from stereofg.frames import Frame
 from stereofg.live.camera import CameraMode, CameraSource, is_camera
 from stereofg.live.feed import Capture, Feed, Source
 from stereofg.live.stream import StreamSource, is_stream
@@ -24,10 +25,12 @@ _MOST_SKEW = 0.6  # frame periods: free-running cameras always have a partner wi
 _NOTABLE_SKEW = 0.010  # seconds, in which a walker moves by about a pixel
 
 
-class Arrival(NamedTuple):
+@dataclass(frozen=True)
+class Arrival:
     frame: Frame
     captured: float  # on the clock of `time.monotonic`
     skew: float | None = None  # seconds by which the second camera's frame came after the first's
+    index: int = 0  # its number in the run's outputs
 
 
 class Input(ABC):
@@ -90,9 +93,9 @@ class LiveInput(Input):
     ) -> None:
         super().__init__()
         if side_by_side and len(sources) > 1:
-            raise InputError("give only one of --right and --side-by-side")
+            raise InputError("give only one of `right` and `side_by_side`")
         if swap and not (side_by_side or len(sources) > 1):
-            raise InputError("--swap needs two views: pass --right or --side-by-side")
+            raise InputError("`swap` needs two views: pass `right` or `side_by_side`")
         self.name = " + ".join(source.name for source in sources)
         self._side_by_side, self._swap = side_by_side, swap
         self._epoch = time.time() - time.monotonic()
@@ -175,7 +178,7 @@ def open_live(
     if not all(map(is_live, names)):
         raise InputError("a file cannot be paired with a camera or a stream: give two of a kind")
     if left == right:
-        raise InputError("both views are the same source: give each its own, or pass --side-by-side")
+        raise InputError("both views are the same source: give each its own, or pass `side_by_side`")
     compressed = side_by_side or right is not None
     sources: list[Source] = [
         StreamSource(name, timeout)

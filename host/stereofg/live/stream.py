@@ -56,7 +56,7 @@ def _decoded(container: Any, patience: float) -> Generator[Capture, None, None]:
     import av
 
     # A night camera's grey frames must stay the kind that its model has, whenever it is reopened.
-    convert = FrameConverter(colour=not (container.streams.video[0].pix_fmt or "").startswith("gray"))
+    convert = FrameConverter(color=not (container.streams.video[0].pix_fmt or "").startswith("gray"))
     # These come in bursts of many seconds, of which the newest frame alone would be too little.
     in_bursts = container.duration is not None or container.format.name in ("hls", "dash")
     start = None

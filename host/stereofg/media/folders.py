@@ -12,11 +12,12 @@ import cv2
 from natsort import natsorted, ns
 
 from stereofg.errors import InputError
-from stereofg.images import Image, check_image
+from stereofg.frames import check_image
 from stereofg.media.overlap import codec_threads, map_ahead
 from stereofg.media.pixels import with_channels
 from stereofg.media.source import Images, Source
 from stereofg.media.stills import IMAGE_SUFFIXES, PathLike, read_image
+from stereofg.parameters.arrays import Array
 
 log = logging.getLogger(__name__)
 
@@ -75,12 +76,12 @@ class ImageFiles(Source):
         if self.count == 1 and self.files[0].suffix.lower().startswith(".tif") and cv2.imcount(str(self.files[0])) > 1:
             raise InputError(f"{where} is a stack of pages: save them as a folder of images")
 
-    def read(self, indices: Sequence[int], colour: bool | None) -> Images:
-        return map_ahead(lambda index: self._image(index, colour), indices, codec_threads())
+    def read(self, indices: Sequence[int], color: bool | None) -> Images:
+        return map_ahead(lambda index: self._image(index, color), indices, codec_threads())
 
-    def _image(self, index: int, colour: bool | None) -> Image:
+    def _image(self, index: int, color: bool | None) -> Array:
         try:
             image = read_image(self.files[index])
-            return image if self._depth else with_channels(check_image(image, str(self.files[index])), colour)
+            return image if self._depth else with_channels(check_image(image, str(self.files[index])), color)
         except InputError as error:
             raise InputError(f"frame {index}: {error}") from error

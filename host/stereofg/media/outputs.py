@@ -6,7 +6,6 @@ is kept too: in place if nothing is there, and otherwise beside it, as NAME.part
 
 import logging
 import os
-import secrets
 import shutil
 import struct
 import threading
@@ -21,9 +20,10 @@ from typing import Self, TextIO
 import cv2
 
 from stereofg.errors import InputError
-from stereofg.images import Image
+from stereofg.media.drafts import draft_in, put_in_place
 from stereofg.media.overlap import WriteBehind, codec_threads
 from stereofg.media.stills import IMAGE_SUFFIXES, PathLike, check_suffix
+from stereofg.parameters.arrays import Array
 
 log = logging.getLogger(__name__)
 
@@ -87,19 +87,19 @@ class Output(ABC):
         self._in_place = in_place
         self.path = Path(path).resolve()
         self.count = 0  # frames written
-        self._draft = self._make_draft(f".stereofg-{secrets.token_hex(4)}")
+        self._draft = self._make_draft()
 
-    def _make_draft(self, name: str) -> Path:
+    def _make_draft(self) -> Path:
         check_file(self.path)
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        return self.path if self._in_place else self.path.with_name(name + self.path.suffix)
+        draft = draft_in(self.path.parent, self.path.suffix)
+        return self.path if self._in_place else draft
 
     @abstractmethod
     def flush(self) -> None:
         """Finish the draft. Flush every output of a run before any takes its place, in case the disk is full."""
 
     def _place(self, failed: bool) -> Path:
-        return self.path if self._in_place else self._draft.replace(destination(self.path, failed))
+        return self.path if self._in_place else put_in_place(self._draft, destination(self.path, failed))
 
     def _discard(self) -> None:
         if not self._in_place:
@@ -161,7 +161,7 @@ class MaskFolder(Output):
         super().__init__(path, in_place=in_place)
         self._writer = WriteBehind(codec_threads())
 
-    def write(self, index: int, mask: Image, group: str = "") -> None:
+    def write(self, index: int, mask: Array, group: str = "") -> None:
         """Queue a picture, which must not change afterwards."""
         if not self.count and (self._in_place or not self._files(self.path)):
             self._folder = self._place(failed=False)
@@ -171,17 +171,17 @@ class MaskFolder(Output):
     def flush(self) -> None:
         self._writer.close()
 
-    def _make_draft(self, name: str) -> Path:
+    def _make_draft(self) -> Path:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file: give the name of a folder")
         if foreign := next((file for file in self._files(self.path) if not self._is_ours(file)), None):
             raise InputError(f"{foreign} was not written by stereofg, and is in the way: choose another folder")
         self._is_new = not self.path.exists()
-        self._folder = self.path / name  # inside, since the folder may be a file system of its own
-        self._folder.mkdir(parents=True)
+        self._folder = draft_in(self.path)  # inside, since the folder may be a file system of its own
+        self._folder.mkdir()
         return self._folder
 
-    def _store(self, path: Path, mask: Image) -> None:
+    def _store(self, path: Path, mask: Array) -> None:
         content = cv2.imencode(".png", mask, _PNG_FOR_MASKS if mask.itemsize == 1 else ())[1].tobytes()
         path.parent.mkdir(exist_ok=True)
         unfinished = self._draft / f".{threading.get_ident()}"  # so that no reader meets half a file

@@ -7,7 +7,7 @@ from contextlib import closing
 from itertools import repeat, takewhile
 from typing import Any, TypeVar
 
-from stereofg.threads import thread_count
+from stereofg._jit.threads import thread_count
 
 T = TypeVar("T")
 

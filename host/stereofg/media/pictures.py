@@ -2,12 +2,10 @@
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from stereofg.images import Image, Levels
+from stereofg.frames import Levels
 from stereofg.media.pixels import with_channels
-
-Bytes = NDArray[np.uint8]
+from stereofg.parameters.arrays import Array, Bytes, Floats
 
 # Rows make blue, green and red from (blue, green, red, 1).
 _FOREGROUND_TINT = np.c_[0.55 * np.eye(3), [20, 20, 115]]
@@ -21,17 +19,16 @@ class Display:
     def __init__(self) -> None:
         self._levels: Levels | None = None
 
-    def __call__(self, image: Image) -> Bytes:
+    def __call__(self, image: Array) -> Bytes:
         if image.dtype == np.uint8:
             return image
-        if self._levels is None or not self._levels.suit(image):
-            self._levels = Levels.of(image)
+        self._levels = self._levels.following(image) if self._levels else Levels.of(image)
         return self._levels.apply(image)
 
 
 def overlay(image: Bytes, mask: Bytes) -> Bytes:
     """A copy of the image with foreground (255) red and outlined, and shadows (127) blue."""
-    picture = with_channels(image, colour=True) if image.ndim == 2 else image.copy()
+    picture = with_channels(image, color=True) if image.ndim == 2 else image.copy()
     x, y, width, height = cv2.boundingRect(mask)
     if width:
         labels, part = mask[y : y + height, x : x + width], picture[y : y + height, x : x + width]
@@ -44,7 +41,7 @@ def overlay(image: Bytes, mask: Bytes) -> Bytes:
     return picture
 
 
-def disparity_picture(disparity: NDArray[np.float32], largest: float | None = None) -> Bytes:
+def disparity_picture(disparity: Floats, largest: float | None = None) -> Bytes:
     """From blue (far) to red (near), and black where unknown. The scale is 0 to `largest`, or else the map's own."""
     known = np.isfinite(disparity)
     low, high = 0.0, largest or 1.0

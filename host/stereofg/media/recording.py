@@ -1,26 +1,34 @@
 """A recording: one camera, a stereo pair or a camera with depth, from videos or from images."""
 
 import logging
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from stereofg.errors import InputError
-from stereofg.images import Frame, Image, size_text
+from stereofg.frames import Frame, size_text
 from stereofg.media.folders import ImageFiles, frame_numbers
 from stereofg.media.source import Source
 from stereofg.media.stills import IMAGE_SUFFIXES, PathLike
 from stereofg.media.video import VideoFile
+from stereofg.parameters.arrays import Array
 from stereofg.parameters.limits import check_number
 
 log = logging.getLogger(__name__)
 
 Frames = Generator[Frame, None, None]
 
-_COLOUR_PROBES = 12
+_COLOR_PROBES = 12
+
+
+@dataclass(frozen=True)
+class NumberedFrame:
+    index: int  # in the whole recording, from 0
+    frame: Frame
 
 
 class Recording:
@@ -31,7 +39,7 @@ class Recording:
         swap: exchange the views.
         fps: the rate of images; for a video it takes the place of the file's own times.
         stretch: the frames to use, counted from 0.
-        colour: give BGR or grey frames. The default is grey if frames from across the recording have no colour.
+        color: give BGR or grey frames. The default is grey if frames from across the recording have no color.
         pair_by_order: pair images whose names are numbered differently.
     """
 
@@ -45,14 +53,14 @@ class Recording:
         swap: bool = False,
         fps: float | None = None,
         stretch: slice = slice(None),
-        colour: bool | None = None,
+        color: bool | None = None,
         pair_by_order: bool = False,
     ) -> None:
         if (right is not None) + (depth is not None) + side_by_side > 1:
-            raise InputError("give only one of --right, --side-by-side and --depth")
+            raise InputError("give only one of `right`, `side_by_side` and `depth`")
         self.stereo = right is not None or side_by_side
         if swap and not self.stereo:
-            raise InputError("--swap needs two views: pass --right or --side-by-side")
+            raise InputError("`swap` needs two views: pass `right` or `side_by_side`")
         self._side_by_side, self._swap, self._depth = side_by_side, swap, depth is not None
         self._sources = [_open(left)]
         if (second := right if depth is None else depth) is not None:
@@ -69,12 +77,12 @@ class Recording:
         self.timed = self._times is not None  # whether the timestamps are the file's own
         self.fps = _usual_rate(self._times) if fps is None else check_number("fps", fps, 1e-3, 1e4)
         self.files = [file for source in self._sources for file in source.files]
-        if colour is not None:
-            self.colour = colour
+        if color is not None:
+            self.color = color
 
     @cached_property
-    def colour(self) -> bool:
-        with suppress(InputError), closing(self._sources[0].read(self.spread(_COLOUR_PROBES), None)) as images:
+    def color(self) -> bool:
+        with suppress(InputError), closing(self._sources[0].read(self.spread(_COLOR_PROBES), None)) as images:
             return any(image.ndim == 3 for image in images)
         return True  # what follows the damage is unknown; it is reported in its turn
 
@@ -86,11 +94,14 @@ class Recording:
         yield from self.read(self.indices)
         self.check_whole()
 
+    def numbered(self) -> Iterator[NumberedFrame]:
+        return (NumberedFrame(index, frame) for frame, index in zip(self, self.indices, strict=True))
+
     def read(self, indices: Sequence[int]) -> Frames:
         """The frames at these rising indices."""
         with ExitStack() as stack:
             readers = [
-                stack.enter_context(closing(source.read(indices, None if place and self._depth else self.colour)))
+                stack.enter_context(closing(source.read(indices, None if place and self._depth else self.color)))
                 for place, source in enumerate(self._sources)
             ]
             first = None
@@ -129,7 +140,7 @@ class Recording:
         """At most `count` indices, from across the recording."""
         return self._sources[0].spread(self.indices, count)
 
-    def _check_sizes(self, index: int, images: list[Image], first: Image) -> None:
+    def _check_sizes(self, index: int, images: list[Array], first: Array) -> None:
         left, other = images[0], images[-1]
         if left.shape[:2] != first.shape[:2] or left.dtype != first.dtype:
             raise InputError(
@@ -142,7 +153,7 @@ class Recording:
                 f" and {self._sources[1].name} is {size_text(other.shape)}"
             )
 
-    def _frame(self, images: list[Image], timestamp: float) -> Frame:
+    def _frame(self, images: list[Array], timestamp: float) -> Frame:
         if self._depth:
             return Frame(images[0], depth=images[1], timestamp=timestamp)
         if not self.stereo:
@@ -151,7 +162,7 @@ class Recording:
         return Frame(right, left, timestamp=timestamp) if self._swap else Frame(left, right, timestamp=timestamp)
 
 
-def split_views(image: Image) -> tuple[Image, Image]:
+def split_views(image: Array) -> tuple[Array, Array]:
     """The left and right halves of a side-by-side frame."""
     if image.shape[1] % 2:
         raise InputError(f"a side-by-side frame needs an even width, not {size_text(image.shape)}")
@@ -168,7 +179,7 @@ def _open(where: PathLike, *, depth: bool = False) -> Source:
 
 def _check_pairing(left: Source, other: Source, by_order: bool) -> None:
     if left.files[0].samefile(other.files[0]):
-        raise InputError(f"both inputs are {left.name}: give each view its own, or pass --side-by-side")
+        raise InputError(f"both inputs are {left.name}: give each view its own, or pass `side_by_side`")
     if not by_order and min(len(left.files), len(other.files)) > 1:
         for place, (ours, theirs) in enumerate(
             zip(frame_numbers(left.files), frame_numbers(other.files), strict=False)
@@ -176,7 +187,7 @@ def _check_pairing(left: Source, other: Source, by_order: bool) -> None:
             if ours != theirs:
                 raise InputError(
                     f"the numbering does not match: {left.files[place]} would be paired with {other.files[place]}"
-                    f" (of {left.count} and {other.count} frames); add the missing files, or pass --pair-by-order"
+                    f" (of {left.count} and {other.count} frames); add the missing files, or pass `pair_by_order`"
                 )
     if left.count != other.count and not min(left, other, key=lambda source: source.count).damage:
         raise InputError(
@@ -193,5 +204,5 @@ def _usual_rate(times: Sequence[float] | None) -> float:
     return (len(times) - 1) / times[-1] if times and times[-1] > 0 else 30.0
 
 
-def _layout(image: Image) -> str:
+def _layout(image: Array) -> str:
     return f"{size_text(image.shape)} at {8 * image.itemsize} bits"

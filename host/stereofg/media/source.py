@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
-from stereofg.images import Image
+from stereofg.parameters.arrays import Array
 
-Images = Generator[Image, None, None]
+Images = Generator[Array, None, None]
 
 
 class Source(ABC):
@@ -19,8 +19,8 @@ class Source(ABC):
     damage: str | None = None  # why it has fewer frames than it should
 
     @abstractmethod
-    def read(self, indices: Sequence[int], colour: bool | None) -> Images:
-        """The images at these rising indices: as BGR, as grey or, with None, as grey where a frame has no colour."""
+    def read(self, indices: Sequence[int], color: bool | None) -> Images:
+        """The images at these rising indices: as BGR, as grey or, with None, as grey where a frame has no color."""
 
     def spread(self, stretch: range, count: int) -> Sequence[int]:
         """At most `count` indices, evenly across the stretch."""

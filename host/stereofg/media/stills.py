@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereofg.atomic import replacing
 from stereofg.errors import InputError
-from stereofg.images import Image
+from stereofg.media.drafts import replacing
+from stereofg.parameters.arrays import Array, Floats
 from stereofg.parameters.limits import check_frame_size
 
 PathLike = str | os.PathLike[str]
@@ -27,7 +27,7 @@ _PFM_HEADER = re.compile(rb"P([fF])\s+(\d{1,9})\s+(\d{1,9})\s+(-?)[\d.eE+-]+[ \r
 _KITTI_STEPS = 256  # to a pixel; 0 is unknown, so a disparity of zero is stored as 1
 
 
-def read_image(path: PathLike) -> Image:
+def read_image(path: PathLike) -> Array:
     """Grey (rows, cols) or BGR (rows, cols, 3), at the file's bit depth. A palette is applied and alpha is dropped."""
     try:
         content = Path(path).read_bytes()
@@ -43,7 +43,7 @@ def read_image(path: PathLike) -> Image:
     return image
 
 
-def _decode(content: bytes) -> Image:
+def _decode(content: bytes) -> Array:
     if header := _PFM_HEADER.match(content):  # OpenCV would divide by the scale field, of which only the sign counts
         kind, cols, rows, minus = header.groups()
         values = np.frombuffer(content, "<f4" if minus else ">f4", offset=header.end())
@@ -70,7 +70,7 @@ def check_suffix(path: PathLike, suffixes: Collection[str]) -> str:
     return suffix
 
 
-def write_image(path: PathLike, image: Image) -> None:
+def write_image(path: PathLike, image: Array) -> None:
     """Write a picture in the format of the path's suffix, atomically."""
     done, content = cv2.imencode(check_suffix(path, PICTURE_SUFFIXES), image)
     if not done:
@@ -78,7 +78,7 @@ def write_image(path: PathLike, image: Image) -> None:
     _write(path, content.tobytes())
 
 
-def write_disparity(path: PathLike, disparity: NDArray[np.float32]) -> None:
+def write_disparity(path: PathLike, disparity: Floats) -> None:
     """Write disparities, NaN where unknown, as Middlebury's `.pfm` or KITTI's 16-bit `.png`."""
     if check_suffix(path, DISPARITY_SUFFIXES) == ".png":
         write_image(path, to_kitti(disparity))
@@ -87,7 +87,7 @@ def write_disparity(path: PathLike, disparity: NDArray[np.float32]) -> None:
         _write(path, b"Pf\n%d %d\n-1\n" % disparity.shape[::-1] + values[::-1].tobytes())
 
 
-def to_kitti(disparity: NDArray[np.float32]) -> NDArray[np.uint16]:
+def to_kitti(disparity: Floats) -> NDArray[np.uint16]:
     known = np.isfinite(disparity)
     steps = np.rint(np.where(known, disparity, 0) * _KITTI_STEPS)
     if steps.min() < 0 or steps.max() > 0xFFFF:
@@ -95,7 +95,7 @@ def to_kitti(disparity: NDArray[np.float32]) -> NDArray[np.uint16]:
     return np.maximum(steps, known).astype(np.uint16)
 
 
-def read_disparity(path: PathLike) -> NDArray[np.float32]:
+def read_disparity(path: PathLike) -> Floats:
     """Disparities in pixels from a PFM or a KITTI PNG, NaN where unknown."""
     values: Any = read_image(path)
     if values.ndim == 2 and values.dtype == np.uint16:

@@ -65,8 +65,8 @@ class VideoFile(Source):
             for index, key in zip(indices, nearest, strict=True)
         ]
 
-    def read(self, indices: Sequence[int], colour: bool | None) -> Images:
-        return read_ahead(self._images(indices, colour))
+    def read(self, indices: Sequence[int], color: bool | None) -> Images:
+        return read_ahead(self._images(indices, color))
 
     def _open(self) -> Any:
         import av  # only here: importing it before OpenCV hangs `cv2.imshow` in the user's own program
@@ -85,10 +85,10 @@ class VideoFile(Source):
     def _index_of(self, stamp: int) -> int:
         return bisect_right(self._stamps, stamp) - 1
 
-    def _images(self, indices: Sequence[int], colour: bool | None) -> Images:
+    def _images(self, indices: Sequence[int], color: bool | None) -> Images:
         import av
 
-        convert = FrameConverter(colour)
+        convert = FrameConverter(color)
         with self._open() as container, closing(self._frames(container, indices)) as frames:
             for index in indices:
                 try:

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 
 from stereofg.errors import InputError
-from stereofg.images import Image
 from stereofg.media.outputs import Output
 from stereofg.media.overlap import WriteBehind, codec_threads
 from stereofg.media.pixels import with_channels
 from stereofg.media.stills import PathLike, check_suffix
+from stereofg.parameters.arrays import Array
 
 # The quickest presets: the next one up doubles the time of the encoder, which is already the largest of a run's.
 _H264 = "libx264", {"preset": "ultrafast", "crf": "24"}
@@ -45,11 +45,11 @@ class VideoWriter(Output):
         self._stamp = -1
         self._writer = WriteBehind()
 
-    def write(self, image: Image, timestamp: float | None = None) -> None:
+    def write(self, image: Array, timestamp: float | None = None) -> None:
         """Queue a frame, which must not change afterwards. Times count from the first frame's."""
         self.draw(lambda: image, timestamp)
 
-    def draw(self, picture: Callable[[], Image], timestamp: float | None = None) -> None:
+    def draw(self, picture: Callable[[], Array], timestamp: float | None = None) -> None:
         """`write` a frame that the encoder's thread makes."""
         time = float(self.count / self._rate) if timestamp is None else timestamp
         self._start = time if self._start is None else self._start
@@ -68,14 +68,14 @@ class VideoWriter(Output):
                 with self._reporting(), container:
                     container.mux(container.streams.video[0].encode())
 
-    def _encode(self, picture: Callable[[], Image], stamp: int) -> None:
+    def _encode(self, picture: Callable[[], Array], stamp: int) -> None:
         import av
 
         image = picture()
         with self._reporting():
             stream = self._stream(image)
             if stream.pix_fmt == "yuv420p":  # OpenCV converts in half of FFmpeg's time
-                planes = cv2.cvtColor(with_channels(image, colour=True), cv2.COLOR_BGR2YUV_I420)
+                planes = cv2.cvtColor(with_channels(image, color=True), cv2.COLOR_BGR2YUV_I420)
                 frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
             else:
                 frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), _layouts(image)[0])
@@ -92,7 +92,7 @@ class VideoWriter(Output):
             self._discard()  # without its index, it would not play
             raise InputError(f"cannot write {self.path}: {error.strerror}") from error
 
-    def _stream(self, image: Image) -> Any:
+    def _stream(self, image: Array) -> Any:
         import av
 
         if self._container is None:
@@ -107,7 +107,7 @@ class VideoWriter(Output):
         return self._container.streams.video[0]
 
 
-def _layouts(image: Image) -> tuple[str, str]:
+def _layouts(image: Array) -> tuple[str, str]:
     """FFmpeg's names for the array's layout, and for the one in which FFV1 keeps it exactly."""
     if image.ndim == 2:
         return ("gray", "gray") if image.itemsize == 1 else ("gray16le", "gray16le")

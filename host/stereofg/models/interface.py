@@ -2,16 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stereofg.parameters import SimilarityParameters
+from stereofg.parameters.arrays import Array, Bytes, Floats
 
-Bytes = NDArray[np.uint8]
-Range = NDArray[np.float32]
+LIGHTING = "lighting"
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Observation:
 
     image: Bytes  # (rows, cols, 1 or 3)
     grey: Bytes  # (rows, cols)
-    disparity: Range | None  # pixels, NaN where unknown; a depth map comes as the disparity of a nominal rig
+    disparity: Floats | None  # pixels, NaN where unknown; a depth map comes as the disparity of a nominal rig
     descriptors: Bytes | None
     timestamp: float  # seconds, on a clock that stands while the model is frozen
     from_stereo: bool = True  # false for a depth map, whose outlines have no matching window's halo
@@ -31,9 +30,9 @@ class Decision:
     """A model's verdict on one frame. Every picture is (rows, cols), 255 for yes and 0 for no."""
 
     mask: Bytes
-    cues: dict[str, Bytes] = field(default_factory=dict)  # what each cue or stage saw, by name
+    cues: dict[str, Bytes]  # what each cue or stage saw, by name
     shadows: Bytes | None = None
-    lighting: bool = False
+    events: tuple[str, ...] = ()
 
 
 class BackgroundModel(ABC):
@@ -48,7 +47,7 @@ class BackgroundModel(ABC):
         self.shape = shape
         self.channels = channels
         # Subclasses allocate every array here, at its final shape and type; loading checks a file against them.
-        self.state: dict[str, NDArray[Any]] = {}
+        self.state: dict[str, Array] = {}
 
     @staticmethod
     def similarity(settings: Any) -> SimilarityParameters | None:
@@ -60,9 +59,23 @@ class BackgroundModel(ABC):
         """One in how many frames needs them while the model learns. When it is frozen, every frame has them."""
         return 1
 
+    @property
+    @abstractmethod
+    def trained(self) -> bool:
+        """Whether masks are more than empty."""
+
+    @abstractmethod
+    def cue_names(self, observation: Observation) -> tuple[str, ...]:
+        """The keys of the `cues` of this frame's decision."""
+
+    def nothing(self, observation: Observation, events: tuple[str, ...] = ()) -> Decision:
+        """The decision on a frame that cannot be judged."""
+        mask, *cues = np.zeros((1 + len(names := self.cue_names(observation)), *self.shape), np.uint8)
+        return Decision(mask, dict(zip(names, cues, strict=True)), events=events)
+
+    @abstractmethod
     def relevel(self, gain: float, offset: float, observation: Observation) -> None:
-        """From `observation` on, each byte is `gain * byte + offset`. Only a model that `adapts` is told."""
-        raise NotImplementedError
+        """From `observation` on, each byte is `gain * byte + offset`. A static model is told only while it trains."""
 
     @abstractmethod
     def fit(self, observations: Iterable[Observation]) -> None:
@@ -73,5 +86,5 @@ class BackgroundModel(ABC):
         """Segment one frame. Without `learn`, no byte of `state` changes."""
 
     @abstractmethod
-    def background(self) -> tuple[Bytes, Range]:
+    def background(self) -> tuple[Bytes, Floats]:
         """The background's image (rows, cols, channels) and its disparity, NaN where unknown."""

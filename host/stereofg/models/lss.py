@@ -8,19 +8,22 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereofg.backends.cpu.compiling import inlined, kernel
-from stereofg.models.interface import Bytes, Decision, Observation
+from stereofg._jit.compiling import inlined, kernel
+from stereofg._jit.threads import run_bands
+from stereofg.models.exposure import Exposure
+from stereofg.models.interface import Decision, Observation
 from stereofg.models.static import StaticModel, StaticSettings
 from stereofg.parameters import SimilarityParameters
+from stereofg.parameters.arrays import Bytes, Floats
 from stereofg.parameters.limits import check_integer, check_number
 from stereofg.parameters.similarity import BINS
-from stereofg.threads import run_bands
 
 CANDIDATES = 6  # descriptors kept at each place during training; 720x480 at stride 1 then stays well under 1 GB
 _MAX_RADIUS = 64
 _MAX_AVERAGED = 64  # frames; the step of a longer running mean would be lost in its 8 bits of fraction
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-_SUMMARY = ("candidate_descriptors", "candidate_colours", "candidate_counts", "candidate_hits")
+_STAGES = ("shape", "core", "border", "refined")
+_SUMMARY = ("candidate_descriptors", "candidate_colors", "candidate_counts", "candidate_hits")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +52,7 @@ class LssSettings(StaticSettings):
 
 
 class LssModel(StaticModel):
-    """The most frequent descriptor at each place, and the colours that were seen with it."""
+    """The most frequent descriptor at each place, and the colors that were seen with it."""
 
     Settings = LssSettings
     uses_range = False
@@ -67,7 +70,7 @@ class LssModel(StaticModel):
             "descriptors": np.zeros((*self._grid, BINS), np.uint8),
             "image": np.zeros((*shape, channels), np.uint8),
             "candidate_descriptors": np.zeros((CANDIDATES, *self._grid, BINS), np.uint16),  # 8 bits of fraction
-            "candidate_colours": np.zeros((CANDIDATES, *shape, channels), np.uint16),  # likewise
+            "candidate_colors": np.zeros((CANDIDATES, *shape, channels), np.uint16),  # likewise
             "candidate_counts": np.zeros((CANDIDATES, *self._grid), np.uint32),  # with those of the ones it replaced
             "candidate_hits": np.zeros((CANDIDATES, *self._grid), np.uint32),  # its own frames alone
         }
@@ -76,18 +79,21 @@ class LssModel(StaticModel):
     def similarity(settings: LssSettings) -> SimilarityParameters:
         return SimilarityParameters(stride=settings.stride, bits=settings.bits)
 
+    def cue_names(self, observation: Observation) -> tuple[str, ...]:
+        return _STAGES
+
     def accumulate(self, observation: Observation) -> None:
-        means, colours, counts, hits = (self.state[name] for name in _SUMMARY)
+        means, colors, counts, hits = (self.state[name] for name in _SUMMARY)
         chosen = np.empty(self._grid, np.uint8)
         limit = (255 * self.settings.training_distance) ** 2
         run_bands(lambda *band: _count(observation.descriptors, limit, means, counts, hits, chosen, *band), len(chosen))
-        _average_colours(observation.image, *self._nearest, chosen, hits, colours)
+        _average_colors(observation.image, *self._nearest, chosen, hits, colors)
 
     def estimate(self) -> dict[str, Any]:
         winners = self.state["candidate_hits"].argmax(axis=0)
         model = {
             "descriptors": _pick(self.state["candidate_descriptors"], winners),
-            "image": _pick(self.state["candidate_colours"], winners[np.ix_(*self._nearest)]),
+            "image": _pick(self.state["candidate_colors"], winners[np.ix_(*self._nearest)]),
         }
         return model | dict.fromkeys(_SUMMARY, 0)
 
@@ -97,11 +103,15 @@ class LssModel(StaticModel):
         core = _erode(_close(shape, settings.closing), settings.erosion)
         border = _dilate(core, settings.border) & ~core
         differs = np.empty(self.shape, np.uint8)
-        _compare_colours(observation.image, self.state["image"], float(settings.color_distance) ** 2, differs)
+        tones = Exposure.between(self.state["image"], observation.image).tones(self.channels)
+        background = cv2.LUT(self.state["image"], np.rint(tones[None]).astype(np.uint8)).reshape(
+            observation.image.shape
+        )
+        _compare_colors(observation.image, background, float(settings.color_distance) ** 2, differs)
         mask = _close(_erode(core | border & differs, settings.final_erosion), settings.final_closing)
-        return Decision(mask, {"shape": shape, "core": core, "border": border, "refined": mask})
+        return Decision(mask, dict(zip(_STAGES, (shape, core, border, mask), strict=True)))
 
-    def _distances(self, descriptors: Bytes | None) -> NDArray[np.float32]:
+    def _distances(self, descriptors: Bytes | None) -> Floats:
         """Each pixel's distance from the model, interpolated between the pixels that are described."""
         distances = np.empty(self._grid, np.float32)
         run_bands(lambda *band: _measure(descriptors, self.state["descriptors"], distances, *band), len(distances))
@@ -176,22 +186,22 @@ def _count(
 
 
 @kernel
-def _average_colours(image: Bytes, rows: Any, cols: Any, chosen: Bytes, hits: Any, colours: Any) -> None:
+def _average_colors(image: Bytes, rows: Any, cols: Any, chosen: Bytes, hits: Any, colors: Any) -> None:
     for y in range(len(rows)):
         for x in range(len(cols)):
             candidate = chosen[rows[y], cols[x]]
-            _average(colours[candidate, y, x], image[y, x], hits[candidate, rows[y], cols[x]])
+            _average(colors[candidate, y, x], image[y, x], hits[candidate, rows[y], cols[x]])
 
 
 @kernel
-def _measure(descriptors: Bytes, model: Bytes, distances: NDArray[np.float32], start: int, stop: int) -> None:
+def _measure(descriptors: Bytes, model: Bytes, distances: Floats, start: int, stop: int) -> None:
     for y in range(start, stop):
         for x in range(distances.shape[1]):
             distances[y, x] = math.sqrt(_squared_distance(descriptors[y, x], model[y, x], 0)) / 255
 
 
 @kernel
-def _compare_colours(image: Bytes, model: Bytes, limit: float, differs: Bytes) -> None:
+def _compare_colors(image: Bytes, model: Bytes, limit: float, differs: Bytes) -> None:
     weight = 3 // image.shape[2]  # grey counts as three equal channels
     for y in range(image.shape[0]):
         for x in range(image.shape[1]):

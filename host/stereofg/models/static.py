@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from stereofg.models.interface import BackgroundModel, Bytes, Decision, Observation, Range
+from stereofg.models.interface import BackgroundModel, Decision, Observation
+from stereofg.parameters.arrays import Bytes, Floats
 from stereofg.parameters.limits import check_integer
 
 
@@ -41,24 +42,31 @@ class StaticModel(BackgroundModel):
     def segment(self, observation: Observation) -> Decision:
         """Compare a frame with the trained model."""
 
-    def fit(self, observations: Iterable[Observation]) -> None:
+    @property
+    def trained(self) -> bool:
+        return bool(self.state["trained"])
+
+    def relevel(self, gain: float, offset: float, observation: Observation) -> None:
+        """Training starts again, since what was clipped or crushed under the old levels cannot be converted."""
         for array in self.state.values():
             array[...] = 0
+
+    def fit(self, observations: Iterable[Observation]) -> None:
         for observation in observations:
             self._learn(observation)
         self._conclude()
 
     def process(self, observation: Observation, *, learn: bool) -> Decision:
-        if self.state["trained"]:
+        if self.trained:
             return self.segment(observation)
         if learn:
             self._learn(observation)
             if self.state["frames"] >= self.settings.training_frames:
                 self._conclude()
-        return Decision(np.zeros(self.shape, np.uint8))
+        return self.nothing(observation)
 
-    def background(self) -> tuple[Bytes, Range]:
-        model = self.state if self.state["trained"] else self.estimate()
+    def background(self) -> tuple[Bytes, Floats]:
+        model = self.state if self.trained else self.estimate()
         return model["image"].round().astype(np.uint8), model.get("disparity", np.full(self.shape, np.nan, np.float32))
 
     def _learn(self, observation: Observation) -> None:

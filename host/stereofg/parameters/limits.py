@@ -9,6 +9,7 @@ from stereofg.errors import InputError
 MAX_SIDE = 16384
 MAX_PIXELS = 8192 * 8192
 MAX_DISPARITIES = 1024
+METRES_IN = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 
 
 def check_integer(name: str, value: object, low: int, high: int) -> int:
@@ -21,6 +22,12 @@ def check_number(name: str, value: object, low: float, high: float) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
         raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
     return float(value)
+
+
+def check_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {value!r}")
+    return value
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stereofg.errors import InputError
+from stereofg.parameters.arrays import Doubles
 from stereofg.parameters.limits import MAX_SIDE, check_integer
-from stereofg.rig.camera import Camera, Floats, rotation_matrix
+from stereofg.rig.camera import Camera, rotation_matrix
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,8 @@ class Mode:
     def __post_init__(self) -> None:
         for side in self.size or ():
             check_integer("the calibrated frame size", side, 1, MAX_SIDE)
+        if not len(self.rotation) == len(self.translation) == 3:
+            raise InputError("the rotation and the translation between the cameras need three numbers each")
         if not np.isfinite([*self.rotation, *self.translation]).all() or not self.baseline > 0:
             raise InputError("the cameras are no distance apart: calibrate the two as a stereo pair")
         x, y, z = np.abs(self.translation)
@@ -65,7 +68,7 @@ class Mode:
         """Metres between the cameras."""
         return math.hypot(*self.translation)
 
-    def rectifying_rotations(self) -> tuple[Floats, Floats]:
+    def rectifying_rotations(self) -> tuple[Doubles, Doubles]:
         """For each camera, the turn to axes that both share, with x along the baseline (Bouguet's method)."""
         half = rotation_matrix(np.array(self.rotation) / 2)
         along = -half.T @ self.translation / self.baseline
@@ -91,7 +94,7 @@ class Calibration:
             sizes = ", ".join(f"{width}x{height}" for _, (width, height) in sized)
             raise InputError(
                 f"the calibration is for {sizes} frames, which do not scale to {cols}x{rows}:"
-                " calibrate in this video mode, or pass --side-by-side if a frame holds both views"
+                " calibrate in this video mode, or pass `side_by_side` if a frame holds both views"
             )
         mode, (width, height) = min(
             fitting, key=lambda entry: (round(_aspect_gap(entry[1], rows, cols), 3), abs(entry[1][0] - cols))
@@ -138,14 +141,15 @@ def _implied_size(mode: Mode, rows: int, cols: int) -> tuple[int, int]:
     if max(x_ratio / y_ratio, y_ratio / x_ratio) > _OFF_CENTRE:
         raise InputError(
             f"the calibration names no frame size, and its principal point ({mode.left.cx:.0f}, {mode.left.cy:.0f})"
-            f" does not suit {cols}x{rows} frames: pass --calibration-size"
+            f" does not suit {cols}x{rows} frames: pass `load_calibration(size=)`"
         )
     implied = cols * math.sqrt(x_ratio * y_ratio)
     widths = (*_USUAL_WIDTHS, cols * 2, cols * 4, max(1, cols // 2))
     width = min(widths, key=lambda width: abs(math.log(width / implied)))
     height = round(rows * width / cols)
     log.warning(
-        "The calibration names no frame size: taking %dx%d from its principal point (--calibration-size sets it)",
+        "The calibration names no frame size: taking %dx%d from its principal point"
+        " (`load_calibration(size=)` sets it)",
         width,
         height,
     )

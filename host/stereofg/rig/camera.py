@@ -14,8 +14,7 @@ from numpy.polynomial.polynomial import polyval
 from numpy.typing import ArrayLike, NDArray
 
 from stereofg.errors import InputError
-
-Floats = NDArray[np.float64]
+from stereofg.parameters.arrays import Doubles
 
 _ANGLES = np.radians(np.linspace(0, 85, 4096))
 _TRUSTED = 0.8  # of the radius at which the radial curve first stops rising
@@ -51,7 +50,7 @@ class Camera:
         return cls(fx, fy, cx, cy, tuple(np.asarray(distortion, float).ravel().tolist()), fisheye, skew)
 
     @property
-    def matrix(self) -> Floats:
+    def matrix(self) -> Doubles:
         return np.array([[self.fx, self.skew, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
     def resized(self, x_scale: float, y_scale: float, x_crop: float = 0, y_crop: float = 0) -> Self:
@@ -59,14 +58,14 @@ class Camera:
         cx, cy = (self.cx + 0.5) * x_scale - 0.5 - x_crop, (self.cy + 0.5) * y_scale - 0.5 - y_crop
         return replace(self, fx=self.fx * x_scale, fy=self.fy * y_scale, cx=cx, cy=cy, skew=self.skew * x_scale)
 
-    def project(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    def project(self, x: Doubles, y: Doubles) -> tuple[Doubles, Doubles]:
         """The columns and rows at which the rays (x, y, 1) land."""
         ideal, bent = self._radial_curve
         x_shift, y_shift = self._decentring(x, y)
         x, y = _along_radius(x, y, ideal, bent)
         return transform(self._sensor, x + x_shift, y + y_shift)
 
-    def unproject(self, cols: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    def unproject(self, cols: Doubles, rows: Doubles) -> tuple[Doubles, Doubles]:
         """The rays (x, y, 1) that land on these pixels."""
         ideal, bent = self._radial_curve
         x_bent, y_bent = transform(np.linalg.inv(self._sensor), cols, rows)
@@ -77,14 +76,14 @@ class Camera:
         return x, y
 
     @cached_property
-    def _pinhole_terms(self) -> Floats:
+    def _pinhole_terms(self) -> Doubles:
         terms = np.zeros(14)
         if not self.fisheye:
             terms[: len(self.distortion)] = self.distortion
         return terms
 
     @cached_property
-    def _radial_curve(self) -> tuple[Floats, Floats]:
+    def _radial_curve(self) -> tuple[Doubles, Doubles]:
         """Radii on the plane z = 1 before and after the lens. Both rise strictly."""
         ideal = np.tan(_ANGLES)
         if self.fisheye:
@@ -99,7 +98,7 @@ class Camera:
             bent[last:] = bent[last] + slope * (ideal[last:] - ideal[last])
         return ideal, bent
 
-    def _decentring(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    def _decentring(self, x: Doubles, y: Doubles) -> tuple[Doubles, Doubles]:
         """The tangential and thin-prism terms."""
         p1, p2, s1, s2, s3, s4 = self._pinhole_terms[[2, 3, 8, 9, 10, 11]]
         r2 = x * x + y * y
@@ -109,7 +108,7 @@ class Camera:
         )
 
     @cached_property
-    def _sensor(self) -> Floats:
+    def _sensor(self) -> Doubles:
         """The homography from the plane z = 1 to the pixels of a sensor that may be tilted."""
         x_tilt, y_tilt = self._pinhole_terms[12:]
         turn = rotation_matrix([0, -y_tilt, 0]) @ rotation_matrix([-x_tilt, 0, 0])
@@ -117,18 +116,18 @@ class Camera:
         return self.matrix @ flatten @ turn
 
 
-def rotation_matrix(vector: ArrayLike) -> Floats:
+def rotation_matrix(vector: ArrayLike) -> Doubles:
     return cv2.Rodrigues(np.asarray(vector, float))[0]
 
 
-def transform(homography: NDArray[np.floating], x: Floats, y: Floats) -> tuple[Floats, Floats]:
+def transform(homography: NDArray[np.floating], x: Doubles, y: Doubles) -> tuple[Doubles, Doubles]:
     """Apply a 3x3 matrix to the points (x, y, 1). Those that end up behind the camera go far outside the picture."""
     u, v, w = (row[0] * x + row[1] * y + row[2] for row in homography)
     w = np.maximum(w, 1e-3)
     return u / w, v / w
 
 
-def _along_radius(x: Floats, y: Floats, before: Floats, after: Floats) -> tuple[Floats, Floats]:
+def _along_radius(x: Doubles, y: Doubles, before: Doubles, after: Doubles) -> tuple[Doubles, Doubles]:
     radius = np.maximum(np.hypot(x, y), 1e-12)
     factor = np.interp(radius, before, after) / radius
     return x * factor, y * factor

@@ -1,13 +1,18 @@
 """Whether a rig's views are in the right order and line up row by row. A dense matcher never says."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from stereofg.errors import InputError
-from stereofg.images import Frame, Image, Levels, check_image, check_right, to_grey
+from stereofg.frames import grey_bytes
+from stereofg.parameters.arrays import Array, Bytes, Floats
 from stereofg.rig.geometry import Geometry
-from stereofg.rig.matching import Points, match_corners
+from stereofg.rig.matching import match_corners
+
+EXCHANGE_VIEWS = "exchange them, or turn the source's `swap` on or off"
 
 _CHECK_WIDTH = 640
 _LEAST_MATCHES = 24
@@ -26,71 +31,69 @@ class Alignment:
     """What the matches say, in input pixels of the rectified views."""
 
     matches: int
-    vertical_offset: float  # how much lower the right view is, beyond the geometry's own correction
+    vertical_offset: float  # how much lower the right view is
     scatter: float  # by which a quarter of the matches miss that offset
     nearest: float  # the disparity of the nearest surface
     reversed: float  # the share of matches with a negative disparity
     forward: float  # and with a positive one
 
 
+@dataclass(frozen=True)
 class RigCheck:
-    """Gathers matches from frames, passing over those that are dark or blank."""
+    """The matches of the frames so far. Dark and blank frames add none."""
 
-    def __init__(self, geometry: Geometry) -> None:
-        self._geometry = Geometry(
-            geometry.input_shape,
-            calibration=geometry.calibration,
-            working_width=_CHECK_WIDTH,
-            vertical_offset=geometry.vertical_offset,
-        )
-        self._shifts: list[Points] = []
-        self._swapped_shifts: list[Points] = []
+    geometry: Geometry  # at the size of the check, with no correction of the offset
+    shifts: tuple[Floats, ...] = ()  # for each frame, the disparity and the drop of each match
+    swapped_shifts: tuple[Floats, ...] = ()  # the same with the views exchanged
 
-    def add(self, frame: Frame) -> None:
-        left = check_image(frame.image)
-        views = [left, check_right(frame.right, left)]
-        if left.shape[:2] != self._geometry.input_shape:
-            return  # the segmenter says what is wrong with it
-        if left.dtype == np.uint16:
-            views = list(map(Levels.of(left).apply, views))
-        left, right = map(to_grey, views)
-        self._shifts += self._measure(left, right)
+    @classmethod
+    def of(cls, geometry: Geometry) -> Self:
+        return cls(Geometry(geometry.input_shape, calibration=geometry.calibration, working_width=_CHECK_WIDTH))
+
+    def after(self, left: Array, right: Array) -> Self:
+        """This check with the matches of one more pair."""
+        left, right = grey_bytes(left, right)
+        swapped = self.swapped_shifts
         # A view through the other camera's calibration may show any error at all, so that order is measured too.
-        if self._geometry.rectifies and len(self._swapped_shifts) < _SWAPPED_FRAMES:
-            self._swapped_shifts += self._measure(right, left)
+        if self.geometry.rectifies and len(swapped) < _SWAPPED_FRAMES:
+            swapped += self._measure(right, left)
+        return replace(self, shifts=self.shifts + self._measure(left, right), swapped_shifts=swapped)
 
-    def verdict(self) -> Alignment | None:
-        """The alignment of a usable rig, or None if no frame could tell. An unusable rig raises `InputError`."""
-        given = _alignment(self._shifts)
-        swapped = _alignment(self._swapped_shifts if self._geometry.rectifies else [-shift for shift in self._shifts])
-        fault = given and self._fault(given)
-        if swapped and not self._fault(swapped) and (not given or fault or self._clearly_better(swapped, given)):
-            raise InputError("the views look swapped: pass --swap, or leave it out if you did")
+    def verdict(self, correction: float = 0.0) -> Alignment | None:
+        """The alignment of a usable rig, or None if no frame could tell. An unusable rig raises `InputError`.
+
+        `correction` is the vertical offset that is corrected already.
+        """
+        given = _alignment(self.shifts)
+        swapped = _alignment(self.swapped_shifts if self.geometry.rectifies else [-shift for shift in self.shifts])
+        fault = given and self._fault(given, correction)
+        if swapped and not self._fault(swapped, 0) and (not given or fault or self._clearly_better(swapped, given)):
+            raise InputError(f"the views look swapped: {EXCHANGE_VIEWS}")
         if fault:
-            raise InputError(f"{fault} (--no-check goes on regardless)")
+            raise InputError(f"{fault} (`check=False` goes on regardless)")
         return given
 
-    def _measure(self, left: Image, right: Image) -> list[Points]:
+    def _measure(self, left: Bytes, right: Bytes) -> tuple[Floats, ...]:
         """The disparity and the drop of each match, as one entry, or no entry if the frame has too few."""
-        ours, theirs = match_corners(self._geometry.to_working(left), self._geometry.to_working(right, "right"))
-        cells = np.unique((4 * ours / self._geometry.shape[::-1]).astype(int), axis=0)
+        ours, theirs = match_corners(self.geometry.to_working(left), self.geometry.to_working(right, "right"))
+        cells = np.unique((4 * ours / self.geometry.shape[::-1]).astype(int), axis=0)
         if len(ours) < _LEAST_MATCHES or len(cells) < _LEAST_CELLS:
-            return []
-        return [((theirs - ours) * (-1, 1) / self._geometry.scale).astype(np.float32)]
+            return ()
+        return (((theirs - ours) * (-1, 1) / self.geometry.scale).astype(np.float32),)
 
     @property
     def _nominal_pixel(self) -> float:
-        return max(1, self._geometry.input_shape[1] / _NOMINAL_WIDTH)
+        return max(1, self.geometry.input_shape[1] / _NOMINAL_WIDTH)
 
     def _clearly_better(self, one: Alignment, other: Alignment) -> bool:
         ours, theirs = (abs(alignment.vertical_offset) + alignment.scatter for alignment in (one, other))
         return theirs > 2 * ours + self._nominal_pixel
 
-    def _fault(self, alignment: Alignment) -> str | None:
+    def _fault(self, alignment: Alignment, correction: float) -> str | None:
         remedy = (
             "check that the calibration is this rig's, or leave it out if the views are rectified already"
-            if self._geometry.rectifies
-            else "pass the rig's --calibration, which `stereofg calibrate` makes"
+            if self.geometry.rectifies
+            else "pass the rig's `calibration`, which `stereofg calibrate` makes"
         )
         offset = alignment.vertical_offset
         if alignment.scatter > _MOST_SCATTER * self._nominal_pixel:
@@ -98,17 +101,19 @@ class RigCheck:
                 f"the views are not rectified (rows are {offset:.1f} px apart, give or take {alignment.scatter:.1f}):"
                 f" {remedy}"
             )
-        if abs(offset) > max(_SMALL_OFFSET, _SMALL_OFFSET_SHARE * self._geometry.input_shape[0]):
+        if abs(offset - correction) > max(_SMALL_OFFSET, _SMALL_OFFSET_SHARE * self.geometry.input_shape[0]):
             return (
                 f"the views are not rectified (a vertical offset of {offset:.1f} px): {remedy};"
-                f" or, for the offset alone, pass --vertical-offset {offset + self._geometry.vertical_offset:.1f}"
+                f" or, for the offset alone, pass `vertical_offset={offset:.1f}`"
             )
         if alignment.reversed > max(0.3, alignment.forward):
-            return f"most disparities are negative, so the views are swapped or not rectified: pass --swap, or {remedy}"
+            return (
+                f"the views are swapped or not rectified (most disparities are negative): {EXCHANGE_VIEWS}; or {remedy}"
+            )
         return None
 
 
-def _alignment(shifts: list[Points]) -> Alignment | None:
+def _alignment(shifts: Sequence[Floats]) -> Alignment | None:
     if not shifts:
         return None
     disparity, drop = np.concatenate(shifts).T

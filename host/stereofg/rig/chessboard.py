@@ -5,16 +5,15 @@ from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from stereofg.errors import InputError
-from stereofg.images import Frame, Image, Levels, to_grey
+from stereofg.frames import Frame, grey_bytes
+from stereofg.parameters.arrays import Array, Bytes, Doubles, Floats
 from stereofg.parameters.limits import check_integer, check_number
 from stereofg.rig.calibration import Calibration, Mode
 from stereofg.rig.camera import Camera
+from stereofg.rig.check import EXCHANGE_VIEWS
 from stereofg.rig.geometry import Geometry
-
-Corners = NDArray[np.float32]  # (rows, cols, 2)
 
 _SEARCH_WIDTH = 1280  # the detector is slow on larger pictures, and misses their soft corners
 _WINDOW = 0.3  # of the least distance between corners; a wider window reaches the next corner's edges
@@ -40,11 +39,11 @@ class Board:
         check_number("the side of a square in metres (or write it as 25mm)", self.square, 1e-4, 0.5)
 
     @property
-    def points(self) -> NDArray[np.float32]:
+    def points(self) -> Floats:
         y, x, z = np.mgrid[: self.rows, : self.cols, :1]
         return (np.stack([x, y, z], axis=-1).reshape(-1, 3) * self.square).astype(np.float32)
 
-    def find(self, image: Image) -> Corners | None:
+    def find(self, image: Array) -> Floats | None:
         grey = as_bytes(image)
         shrink = max(1.0, grey.shape[1] / _SEARCH_WIDTH)
         small = cv2.resize(grey, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
@@ -57,7 +56,7 @@ class Board:
         window = (max(2, round(_WINDOW * spacing)),) * 2
         return cv2.cornerSubPix(grey, corners.reshape(-1, 1, 2), window, (-1, -1), _STOP).reshape(corners.shape)
 
-    def find_pair(self, frame: Frame) -> tuple[Corners, Corners] | None:
+    def find_pair(self, frame: Frame) -> tuple[Floats, Floats] | None:
         """The corners in both views, in the same order. The detector may start from any corner of the board."""
         assert frame.right is not None
         if (left := self.find(frame.image)) is None or (right := self.find(frame.right)) is None:
@@ -74,18 +73,18 @@ class Fit:
     passed_over: dict[int, str]  # the other pairs, and why
 
 
-def as_bytes(image: Image) -> NDArray[np.uint8]:
-    return to_grey(image if image.dtype == np.uint8 else Levels.of(image).apply(image))
+def as_bytes(image: Array) -> Bytes:
+    return grey_bytes(image)[0]
 
 
 def calibrate_rig(
-    board: Board, sightings: dict[int, tuple[Corners, Corners] | None], size: tuple[int, int], *, wide: bool = False
+    board: Board, sightings: dict[int, tuple[Floats, Floats] | None], size: tuple[int, int], *, wide: bool = False
 ) -> Fit:
     """Fit both cameras and their pose to what `find_pair` gave for frames of (width, height).
 
     `wide` takes OpenCV's rational lens model, which needs more views.
     """
-    poses: dict[int, tuple[Corners, Corners]] = {}
+    poses: dict[int, tuple[Floats, Floats]] = {}
     passed_over = {}
     for index, pair in sightings.items():
         if pair is None:
@@ -97,7 +96,7 @@ def calibrate_rig(
     if len(poses) < _LEAST_POSES:
         raise InputError(
             f"both views show a board of {board.cols}x{board.rows} inner corners in {len(poses)} different poses of"
-            f" {len(sightings)} pairs, and {_LEAST_POSES} are needed: --board counts inner corners, not squares"
+            f" {len(sightings)} pairs, and {_LEAST_POSES} are needed: `board` counts inner corners, not squares"
         )
     while True:
         mode, errors = _solve(board, list(poses.values()), size, wide)
@@ -110,9 +109,7 @@ def calibrate_rig(
         del poses[index]
 
 
-def _solve(
-    board: Board, poses: list[tuple[Corners, Corners]], size: tuple[int, int], wide: bool
-) -> tuple[Mode, NDArray[np.float64]]:
+def _solve(board: Board, poses: list[tuple[Floats, Floats]], size: tuple[int, int], wide: bool) -> tuple[Mode, Doubles]:
     """Each camera alone, then both together from there."""
     points = [board.points] * len(poses)
     views = [[pose[side].reshape(-1, 1, 2) for pose in poses] for side in (0, 1)]
@@ -132,11 +129,11 @@ def _solve(
     left, right = Camera.from_matrix(*solution[1:3]), Camera.from_matrix(*solution[3:5])
     rotation, translation = solution[5:7]
     if translation.ravel()[0] > np.abs(translation.ravel()[1:]).max():
-        raise InputError("the views look swapped: pass --swap, or leave it out if you did")
+        raise InputError(f"the views look swapped: {EXCHANGE_VIEWS}")
     return Mode.of_pair(left, right, rotation, translation, size), solution[-1].reshape(-1, 2).astype(float)
 
 
-def rectified_picture(mode: Mode, frame: Frame) -> NDArray[np.uint8]:
+def rectified_picture(mode: Mode, frame: Frame) -> Bytes:
     """Both views rectified, side by side, with lines along which the same points should lie."""
     assert frame.right is not None
     geometry = Geometry(frame.image.shape[:2], calibration=Calibration((mode,)))

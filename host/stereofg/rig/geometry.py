@@ -6,14 +6,11 @@ from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from stereofg.parameters.arrays import Array, Bytes, Doubles, Floats
 from stereofg.parameters.limits import MAX_SIDE, check_frame_size, check_integer, check_number
 from stereofg.rig.calibration import Calibration
-from stereofg.rig.camera import Floats
 from stereofg.rig.warps import Rectification, Scaling, sample_maps
-
-Image = NDArray[Any]
 
 _OUTLINE_BLUR = 0.6  # working pixels: rounds a staircase off, and keeps a line one pixel wide
 _RETURN_DETAIL = 1.5  # a picture is warped back at this multiple of the working size, and then only enlarged
@@ -51,12 +48,12 @@ class Geometry:
         self._left_as_given = not self.rectifies and self.shape == self.input_shape
         self.identity = self._left_as_given and not self.vertical_offset
         self._halvings = min(max(0, math.floor(1e-9 - math.log2(self.scale))), min(rows, cols).bit_length() - 1)
-        self._maps: dict[str, tuple[Image, Image] | None] = {}
+        self._maps: dict[str, tuple[Array, Array] | None] = {}
         # depth = focal length * baseline / (disparity + the gap between the principal points), in working pixels
         self._focal_baseline = mode.left.fx * self.scale * mode.baseline if mode else None
         self._principal_gap = (mode.right.cx - mode.left.cx) * self.scale if mode and mode.rectified else 0.0
 
-    def to_working(self, image: Image, view: str = "left") -> Image:
+    def to_working(self, image: Array, view: str = "left") -> Array:
         """Rectify and shrink the `"left"` or `"right"` view. If there is nothing to do, this returns `image` itself."""
         if self.identity or (self._left_as_given and view == "left"):
             return image
@@ -71,11 +68,11 @@ class Geometry:
             image = cv2.remap(image, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return image.reshape(self.shape + channels)
 
-    def values_to_working(self, values: Image) -> Image:
+    def values_to_working(self, values: Array) -> Array:
         """Carry a depth map or a mask of any type from the left input to the working frame, mixing no values."""
         return values if self._left_as_given else values[self._nearest_inputs]
 
-    def mask_to_input(self, mask: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    def mask_to_input(self, mask: Bytes) -> Bytes:
         """Carry a mask of 0 and 255 onto the left input, with smooth outlines."""
         if self._left_as_given:
             return mask
@@ -85,7 +82,7 @@ class Geometry:
             mask = cv2.GaussianBlur(mask, (3, 3), _OUTLINE_BLUR, borderType=cv2.BORDER_REPLICATE)
         return cv2.threshold(self.image_to_input(mask), 127, 255, cv2.THRESH_BINARY)[1]
 
-    def image_to_input(self, image: Image) -> Image:
+    def image_to_input(self, image: Array) -> Array:
         """Carry a picture onto the left input. What a very wide lens sees beyond the working frame is black."""
         if self._left_as_given:
             return image
@@ -94,13 +91,13 @@ class Geometry:
             image = cv2.remap(_framed(image), *self._return_maps, cv2.INTER_LINEAR)
         return cv2.resize(image, self.input_shape[::-1]).reshape(self.input_shape + channels)
 
-    def values_to_input(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
+    def values_to_input(self, values: Floats) -> Floats:
         """Carry values onto the left input without mixing or scaling them. NaN is outside the working frame."""
         if self._left_as_given:
             return values
         return cv2.remap(_framed(values), self._nearest_working, None, cv2.INTER_NEAREST, borderValue=math.nan)
 
-    def metres(self, disparity: Any) -> NDArray[np.float32] | None:
+    def metres(self, disparity: Any) -> Floats | None:
         """Depth along the rectified optical axis from working disparities: NaN if unknown, None if not calibrated."""
         if self._focal_baseline is None:
             return None
@@ -109,40 +106,46 @@ class Geometry:
             np.float32(self._focal_baseline), shifted, out=np.full_like(shifted, np.nan), where=shifted > 0
         )
 
-    def _working_maps(self, view: str, source_shape: tuple[int, ...]) -> tuple[Image, Image] | None:
-        """Where each working pixel lies in the halved input; None if that is the working frame already."""
-        lowered = {"left": 0.0, "right": self.vertical_offset * self.scale}[view]
+    def points_to_input(self, cols: Doubles, rows: Doubles, view: str = "left") -> tuple[Doubles, Doubles]:
+        """Where points of the working frame lie in the `"left"` or `"right"` input, which may be outside it."""
+        return self._warp.to_input(cols, rows + self._lowered(view), view)
 
-        def source(cols: Floats, rows: Floats) -> tuple[Floats, Floats]:
-            cols, rows = self._warp.to_input(cols, rows + lowered, view)
+    def _lowered(self, view: str) -> float:
+        return {"left": 0.0, "right": self.vertical_offset * self.scale}[view]
+
+    def _working_maps(self, view: str, source_shape: tuple[int, ...]) -> tuple[Array, Array] | None:
+        """Where each working pixel lies in the halved input; None if that is the working frame already."""
+
+        def source(cols: Doubles, rows: Doubles) -> tuple[Doubles, Doubles]:
+            cols, rows = self.points_to_input(cols, rows, view)
             return (cols + 0.5) / 2**self._halvings - 0.5, (rows + 0.5) / 2**self._halvings - 0.5
 
         if view not in self._maps:
-            done = not self.rectifies and not lowered and source_shape == self.shape
+            done = not self.rectifies and not self._lowered(view) and source_shape == self.shape
             self._maps[view] = None if done else cv2.convertMaps(*sample_maps(source, self.shape), cv2.CV_16SC2)
         return self._maps[view]
 
-    def _framed_maps(self, shape: tuple[int, int]) -> tuple[Image, Image]:
+    def _framed_maps(self, shape: tuple[int, int]) -> tuple[Array, Array]:
         """Where each pixel of the left input, resized to `shape`, lies in the `_framed` working frame."""
         y_step, x_step = np.divide(self.input_shape, shape)
 
-        def source(cols: Floats, rows: Floats) -> tuple[Floats, Floats]:
+        def source(cols: Doubles, rows: Doubles) -> tuple[Doubles, Doubles]:
             cols, rows = self._warp.to_working((cols + 0.5) * x_step - 0.5, (rows + 0.5) * y_step - 0.5)
             return cols + 1, rows + 1
 
         return sample_maps(source, shape)
 
     @cached_property
-    def _return_maps(self) -> tuple[Image, Image]:
+    def _return_maps(self) -> tuple[Array, Array]:
         rows, cols = (math.ceil(side * min(1, _RETURN_DETAIL * self.scale)) for side in self.input_shape)
         return self._framed_maps((rows, cols))
 
     @cached_property
-    def _nearest_working(self) -> Image:
+    def _nearest_working(self) -> Array:
         return cv2.convertMaps(*self._framed_maps(self.input_shape), cv2.CV_16SC2, nninterpolation=True)[0]
 
     @cached_property
-    def _nearest_inputs(self) -> tuple[Image, ...]:
+    def _nearest_inputs(self) -> tuple[Array, ...]:
         maps = sample_maps(lambda cols, rows: self._warp.to_input(cols, rows, "left"), self.shape)
         return tuple(
             np.clip(np.rint(places), 0, side - 1).astype(np.intp)
@@ -150,6 +153,6 @@ class Geometry:
         )
 
 
-def _framed(image: Image) -> Image:
+def _framed(image: Array) -> Array:
     """One more pixel all round, so that the input's outermost pixels are not mixed with what lies outside."""
     return cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_REPLICATE)

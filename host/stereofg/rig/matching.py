@@ -2,10 +2,8 @@
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-Grey = NDArray[np.uint8]
-Points = NDArray[np.float32]
+from stereofg.parameters.arrays import Bytes, Flags, Floats
 
 _CORNERS = 1000
 _RADIUS = 6  # of a patch
@@ -15,7 +13,7 @@ _AMBIGUITY = 0.6  # the best patch's distance over the next best's, above which 
 _NEIGHBOURS = 8
 
 
-def match_corners(left: Grey, right: Grey) -> tuple[Points, Points]:
+def match_corners(left: Bytes, right: Bytes) -> tuple[Floats, Floats]:
     """The (x, y) of the same points in each view, to a fraction of a pixel."""
     (ours, our_patches), (theirs, their_patches) = _corners(left), _corners(right)
     if min(len(ours), len(theirs)) <= _NEIGHBOURS:
@@ -45,7 +43,7 @@ def match_corners(left: Grey, right: Grey) -> tuple[Points, Points]:
     return np.delete(ours, repeated, axis=0), np.delete(theirs, repeated, axis=0)
 
 
-def _has_rival(left: Grey, right: Grey, ours: Points, theirs: Points) -> bool:
+def _has_rival(left: Bytes, right: Bytes, ours: Floats, theirs: Floats) -> bool:
     """Whether another place in the match's row, corner or not, fits nearly as well."""
     side, cols = 2 * _RADIUS + 1, right.shape[1]
     row = cv2.getRectSubPix(right, (cols, side), ((cols - 1) / 2, float(theirs[1])))
@@ -55,7 +53,7 @@ def _has_rival(left: Grey, right: Grey, ours: Points, theirs: Points) -> bool:
     return bool(distance[own].min(initial=2) > _AMBIGUITY * distance[~own].min(initial=2))
 
 
-def _corners(image: Grey) -> tuple[Points, Points]:
+def _corners(image: Bytes) -> tuple[Floats, Floats]:
     """Corners, and their patches with zero mean and unit length."""
     inside = np.zeros_like(image)
     inside[_RADIUS:-_RADIUS, _RADIUS:-_RADIUS] = 1
@@ -71,14 +69,14 @@ def _corners(image: Grey) -> tuple[Points, Points]:
     return points[clear], patches[clear] / (contrast[clear, None] * offsets.size)
 
 
-def _local_contrast(image: Grey) -> Grey:
+def _local_contrast(image: Bytes) -> Bytes:
     """The image without its local brightness and gain, in which two cameras differ."""
     detail = image - cv2.GaussianBlur(image.astype(np.float32), (0, 0), 3)
     strength = np.sqrt(cv2.GaussianBlur(detail * detail, (0, 0), 3) + _LEAST_CONTRAST**2)
     return np.clip(128 + 48 * detail / strength, 0, 255).astype(np.uint8)
 
 
-def _supported(points: Points, shifts: Points) -> NDArray[np.bool_]:
+def _supported(points: Floats, shifts: Floats) -> Flags:
     """Whether two of a match's neighbours move as it does, which by chance they do not."""
     apart = np.linalg.norm(points[:, None] - points, axis=2)
     nearest = np.argsort(apart, axis=1)[:, 1 : _NEIGHBOURS + 1]

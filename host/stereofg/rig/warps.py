@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from stereofg.errors import InputError
+from stereofg.parameters.arrays import Doubles, Floats
 from stereofg.parameters.limits import check_frame_size
 from stereofg.rig.calibration import Mode
-from stereofg.rig.camera import Floats, transform
+from stereofg.rig.camera import transform
 
 _WIDEST = math.tan(math.radians(62))  # a flat picture of more than this off the axis is nearly all margin
 _KNOTS = 160
@@ -24,10 +24,10 @@ class Scaling:
         self.shape = max(1, round(input_shape[0] * self.scale)), width
         self._y_scale = self.shape[0] / input_shape[0]
 
-    def to_input(self, cols: Floats, rows: Floats, view: str) -> tuple[Floats, Floats]:
+    def to_input(self, cols: Doubles, rows: Doubles, view: str) -> tuple[Doubles, Doubles]:
         return (cols + 0.5) / self.scale - 0.5, (rows + 0.5) / self._y_scale - 0.5
 
-    def to_working(self, cols: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    def to_working(self, cols: Doubles, rows: Doubles) -> tuple[Doubles, Doubles]:
         return (cols + 0.5) * self.scale - 0.5, (rows + 0.5) * self._y_scale - 0.5
 
 
@@ -48,22 +48,22 @@ class Rectification:
         ideal = np.array([[focal, 0, -focal * x.min() - 0.5], [0, focal, -focal * y.min() - 0.5], [0, 0, 1]])
         self._from_rays = {view: ideal @ turn for view, turn in turns.items()}
 
-    def to_input(self, cols: Floats, rows: Floats, view: str) -> tuple[Floats, Floats]:
+    def to_input(self, cols: Doubles, rows: Doubles, view: str) -> tuple[Doubles, Doubles]:
         return self._cameras[view].project(*transform(np.linalg.inv(self._from_rays[view]), cols, rows))
 
-    def to_working(self, cols: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    def to_working(self, cols: Doubles, rows: Doubles) -> tuple[Doubles, Doubles]:
         return transform(self._from_rays["left"], *self._cameras["left"].unproject(cols, rows))
 
 
-def _outline(rows: int, cols: int) -> tuple[Floats, Floats]:
+def _outline(rows: int, cols: int) -> tuple[Doubles, Doubles]:
     """Points along the outer edge of a picture."""
     along, zeros, ones = np.linspace(0, 1, 65), np.zeros(65), np.ones(65)
     return np.r_[along, along, zeros, ones] * cols - 0.5, np.r_[zeros, ones, along, along] * rows - 0.5
 
 
 def sample_maps(
-    source: Callable[[Floats, Floats], tuple[Floats, Floats]], shape: tuple[int, int]
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    source: Callable[[Doubles, Doubles], tuple[Doubles, Doubles]], shape: tuple[int, int]
+) -> tuple[Floats, Floats]:
     """Tabulate the smooth function `source(cols, rows)` for `cv2.remap`, from its values on a coarser grid."""
     rows, cols = shape
     step = max(1, max(shape) // _KNOTS)

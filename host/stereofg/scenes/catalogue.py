@@ -127,7 +127,7 @@ def _dappled(rng: Generator) -> Scene:
 
 @_case
 def _camouflage(rng: Generator) -> Scene:
-    """People have the colour and the pattern of the room."""
+    """People have the color and the pattern of the room."""
     cloth = replace(Material.random(rng, 0.5, 100), contrast=0.1, pattern="grain")
     room = Room(blank=0, furnished=False, wall=cloth, floor=cloth)
     figures = _passers_by(rng, shirt=cloth, trousers=cloth, skin=cloth)

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from stereofg.errors import InputError
 from stereofg.media import read_disparity, read_image
 from stereofg.media.pixels import with_channels
+from stereofg.parameters.arrays import Array, Bytes, Floats
 from stereofg.parameters.limits import MAX_SIDE, check_integer
-from stereofg.scenes.footage import Floats, Footage, Sensor, Shot, search_range
+from stereofg.scenes.footage import Footage, Sensor, Shot, search_range
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,14 @@ class Collage(Footage):
 
     def __init__(
         self,
-        left: NDArray[np.uint8],
-        right: NDArray[np.uint8],
-        disparity: NDArray[Any],
+        left: Bytes,
+        right: Bytes,
+        disparity: Array,
         *,
         seed: int = 0,
         width: int | None = None,
         fps: float = 30.0,
-        picture: NDArray[np.uint8] | None = None,
+        picture: Bytes | None = None,
     ) -> None:
         if not left.shape == right.shape == (*disparity.shape, 3) or not np.isfinite(disparity).any():
             raise InputError("a collage needs two BGR views and a disparity map with known pixels, all of one size")
@@ -60,7 +60,7 @@ class Collage(Footage):
     def of_middlebury(cls, folder: str | os.PathLike[str], **options: Any) -> Self:
         """From a folder of the Middlebury stereo benchmark: im0.png, im1.png and disp0GT.pfm or disp0.pfm."""
         folder = Path(folder)
-        left, right = (with_channels(read_image(folder / name), colour=True) for name in ("im0.png", "im1.png"))
+        left, right = (with_channels(read_image(folder / name), color=True) for name in ("im0.png", "im1.png"))
         truth = next(folder.glob("disp0.pfm"), folder / "disp0GT.pfm")
         return cls(left, right, read_disparity(truth), **options)
 
@@ -68,7 +68,7 @@ class Collage(Footage):
     def disparities(self) -> int:
         return search_range(max(np.nanmax(self._disparity), self._cutouts[-1].disparity))
 
-    def _scaled(self, image: NDArray[np.uint8]) -> Floats:
+    def _scaled(self, image: Bytes) -> Floats:
         return cv2.resize(image, self.size, interpolation=cv2.INTER_AREA).astype(np.float32)
 
     def _cut(self, cloth: Floats, way: int, rng: np.random.Generator) -> _Cutout:
@@ -97,7 +97,9 @@ class Collage(Footage):
             _paste(cutout.sprite, x - cutout.disparity, right[band])
             mask[band][covered], disparity[band][covered] = 255, cutout.disparity
         sensor = Sensor(blur=0)
-        return Shot(sensor.record(left, rng), sensor.record(right, rng), mask, np.zeros_like(mask), disparity, time)
+        return Shot(
+            sensor.record(left, rng), sensor.record(right, rng), mask, np.zeros_like(mask), disparity, time, index
+        )
 
 
 def _paste(sprite: Floats, x: float, band: Floats) -> Floats:

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from math import ceil
-from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from stereofg.images import Frame
-
-Floats = NDArray[np.float32]
+from stereofg.frames import Frame
+from stereofg.parameters.arrays import Array, Bytes, Floats
 
 _NOISE_OFFSETS = 1 << 18
 _THERMAL_COUNTS = (7000, 300)  # a 16-bit sensor's black level, and the few counts that a room spans
@@ -23,12 +20,13 @@ _THERMAL_COUNTS = (7000, 300)  # a 16-bit sensor's black level, and the few coun
 class Shot:
     """One frame and the truth about it. The truth is that of the left view."""
 
-    image: NDArray[Any]
-    right: NDArray[Any] | None
-    mask: NDArray[np.uint8]  # 255 on foreground
-    shadows: NDArray[np.uint8]  # 255 where foreground casts a shadow on background
+    image: Array
+    right: Array | None
+    mask: Bytes  # 255 on foreground
+    shadows: Bytes  # 255 where foreground casts a shadow on background
     disparity: Floats  # pixels
     timestamp: float  # seconds
+    index: int
 
     @property
     def frame(self) -> Frame:
@@ -44,7 +42,7 @@ class Sensor:
     grey: bool = False
     sixteen_bit: bool = False
 
-    def record(self, light: Floats, rng: np.random.Generator) -> NDArray[Any]:
+    def record(self, light: Floats, rng: np.random.Generator) -> Array:
         """The picture made of `light`, which is BGR in 8-bit levels."""
         if self.grey:
             light = cv2.cvtColor(light, cv2.COLOR_BGR2GRAY)
@@ -91,6 +89,10 @@ class Footage(ABC):
     def frames(self, start: int = 0, stop: int | None = None, step: int = 1) -> Iterator[Frame]:
         """The input for `Segmenter.stream`."""
         return (self[index].frame for index in range(len(self))[start:stop:step])
+
+    def sample(self, count: int) -> Iterator[Frame]:
+        """About `count` frames from across the footage, to fit on."""
+        return self.frames(step=max(1, len(self) // count))
 
     def __len__(self) -> int:
         return self.index_at(self.seconds)

@@ -7,8 +7,8 @@ from math import cos, inf, pi, prod, sin
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from stereofg.parameters.arrays import Bytes, Doubles
 from stereofg.scenes.solids import FOREGROUND, Solid, Vector, smooth_noise
 
 # Shadows are drawn on a map of the floor, onto which every point is projected along the sun's rays.
@@ -47,7 +47,7 @@ class Lamp:
 
 @dataclass(frozen=True, kw_only=True)
 class Light:
-    """Levels are factors on the materials' colours."""
+    """Levels are factors on the materials' colors."""
 
     ambient: float = 0.8
     sun: float = 0.3
@@ -55,7 +55,7 @@ class Light:
     lamps: Sequence[Lamp] = ()
     gains: Sequence[GainStep] = ()
 
-    def at(self, time: float) -> tuple[tuple[float, float], NDArray[np.float64]]:
+    def at(self, time: float) -> tuple[tuple[float, float], Doubles]:
         """The levels and the lamps, as `raycast.shade` takes them."""
         gain = float(prod(step.factor for step in self.gains if step.time <= time))
         lamps = [lamp.row(time, gain) for lamp in self.lamps if lamp.on <= time < lamp.off]
@@ -72,7 +72,7 @@ class Sun:
         self.clear = np.zeros((_MAP_SIDE, _MAP_SIDE), np.uint8)
         self._boughs = smooth_noise(rng, 7), smooth_noise(rng, 4)
 
-    def cast(self, solids: Iterable[Solid]) -> NDArray[np.uint8]:
+    def cast(self, solids: Iterable[Solid]) -> Bytes:
         """How far foreground hides the sun from each cell of the map."""
         cover = self.clear.copy()
         for solid in solids:
@@ -83,7 +83,7 @@ class Sun:
                 cv2.fillConvexPoly(cover, cv2.convexHull((16 * cells).astype(np.int32)), 255, shift=4)
         return cv2.GaussianBlur(cover, (5, 5), 0)
 
-    def canopy(self, time: float) -> NDArray[np.uint8]:
+    def canopy(self, time: float) -> Bytes:
         """The same for two layers of leaves, which sway and drift against each other."""
         shifts = (
             (round(6 * sin(2.3 * time) + 3 * time), round(9 * sin(3.1 * time))),

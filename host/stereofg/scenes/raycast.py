@@ -4,12 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stereofg.backends.cpu.compiling import inlined, kernel
+from stereofg._jit.compiling import inlined, kernel
+from stereofg.parameters.arrays import Array
 from stereofg.scenes.solids import ROOM
-
-Array = NDArray[Any]
 
 _NEAR = 0.1  # metres
 _SHARP_AT = 5.0  # a texel covers one pixel at this distance, so textures neither alias nor blur at any frame size
@@ -28,7 +26,7 @@ class Surfaces(NamedTuple):
     """What each pixel of one view shows, before it is lit."""
 
     depth: Array
-    colour: Array
+    color: Array
     facing: Array  # cosine of the angle to the sun, or 0
     label: Array
 
@@ -70,7 +68,7 @@ def _hit(box: bool, ox: float, oy: float, oz: float, dx: float, dy: float, dz: f
 @kernel
 def draw(solids: Array, textures: Array, camera: Camera, sun: Any, surfaces: Surfaces) -> None:
     """Add the rows of `solids.pack` to `surfaces`. Rays have unit z, so a ray's parameter is depth."""
-    depth, colour, facing, label = surfaces
+    depth, color, facing, label = surfaces
     texels, wrap = camera.focal / _SHARP_AT, textures.shape[1] - 1
     for number in range(len(solids)):
         s = solids[number]
@@ -99,7 +97,7 @@ def draw(solids: Array, textures: Array, camera: Camera, sun: Any, surfaces: Sur
                     a, b = texture[i & wrap, j & wrap, c], texture[i & wrap, (j + 1) & wrap, c]
                     d, e = texture[(i + 1) & wrap, j & wrap, c], texture[(i + 1) & wrap, (j + 1) & wrap, c]
                     upper, lower = a + (b - a) * (u - j), d + (e - d) * (u - j)
-                    colour[row, col, c] = s[9 + c] * (1 + s[12] * (upper + (lower - upper) * (v - i)))
+                    color[row, col, c] = s[9 + c] * (1 + s[12] * (upper + (lower - upper) * (v - i)))
                 nx, ny, nz = nx / rx, ny / ry, nz / rz
                 cosine = (nx * cos - ny * sin) * sun[0] + (nx * sin + ny * cos) * sun[1] + nz * sun[2]
                 facing[row, col] = max(0.0, cosine / math.sqrt(nx * nx + ny * ny + nz * nz))
@@ -116,7 +114,7 @@ def shade(
     `maps`, which hold how far (0 to 255) foreground and the canopy hide the sun. A row of `lamps` is a position, a
     reach and a BGR strength.
     """
-    depth, colour, facing, label = surfaces
+    depth, color, facing, label = surfaces
     (ambient, direct), (cast, canopy) = levels, maps
     last, step, m = cast.shape[0] - 1, 1 / camera.focal, onto_map
     for row in range(depth.shape[0]):
@@ -133,6 +131,6 @@ def shade(
                 distance = (x - lamps[k, 0]) ** 2 + (y - lamps[k, 1]) ** 2 + (z - lamps[k, 2]) ** 2
                 glow = 1 / (1 + distance / lamps[k, 3] ** 2)
                 blue, green, red = blue + glow * lamps[k, 4], green + glow * lamps[k, 5], red + glow * lamps[k, 6]
-            out[row, col, 0] = colour[row, col, 0] * blue
-            out[row, col, 1] = colour[row, col, 1] * green
-            out[row, col, 2] = colour[row, col, 2] * red
+            out[row, col, 0] = color[row, col, 0] * blue
+            out[row, col, 1] = color[row, col, 1] * green
+            out[row, col, 2] = color[row, col, 2] * red

@@ -30,7 +30,7 @@ class Room:
             _box((-_FAR, 0, -1), (-_HALF_WIDTH, _FAR, _FAR), wall),
             _box((_HALF_WIDTH, 0, -1), (_FAR, _FAR, _FAR), wall),
             _box((-side * _FAR, 0, self.depth), (side * edge, _FAR, _FAR), wall),
-            _box((side * edge, 0, self.depth), (side * _FAR, _FAR, _FAR), Material(wall.colour, 0)),
+            _box((side * edge, 0, self.depth), (side * _FAR, _FAR, _FAR), Material(wall.color, 0)),
         ]
         for slot in np.arange(-_HALF_WIDTH + 0.2, edge - 1.1, 1.35) if self.furnished else ():
             width, height, depth, hook = rng.uniform((0.6, 0.5, 0.3, 1.5), (1.1, 1.3, 0.7, 2.2))

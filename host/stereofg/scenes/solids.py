@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+
+from stereofg.parameters.arrays import Doubles, Floats
 
 Vector = tuple[float, float, float]
 
@@ -34,17 +35,17 @@ class Rig:
 
 @dataclass(frozen=True)
 class Material:
-    """A surface's colour and texture."""
+    """A surface's color and texture."""
 
-    colour: Vector  # blue, green, red, from 0 to 255
-    contrast: float = 0.15  # the texture's standard deviation over the colour; 0 is blank
+    color: Vector  # blue, green, red, from 0 to 255
+    contrast: float = 0.15  # the texture's standard deviation over the color; 0 is blank
     pattern: str = "grain"
 
     @classmethod
     def random(cls, rng: np.random.Generator, saturation: float = 0.8, least_value: float = 50) -> Self:
         hue, depth, value, contrast, pattern = rng.random(5)
-        colour = colorsys.hsv_to_rgb(hue, saturation * (0.2 + 0.8 * depth), least_value + value * (190 - least_value))
-        return cls(colour, 0.08 + 0.12 * contrast, PATTERNS[int(pattern * len(PATTERNS))])
+        color = colorsys.hsv_to_rgb(hue, saturation * (0.2 + 0.8 * depth), least_value + value * (190 - least_value))
+        return cls(color, 0.08 + 0.12 * contrast, PATTERNS[int(pattern * len(PATTERNS))])
 
 
 class Solid(NamedTuple):
@@ -58,17 +59,17 @@ class Solid(NamedTuple):
     label: int = FOREGROUND
 
 
-def pack(solids: Sequence[Solid], swatch: int) -> NDArray[np.float64]:
+def pack(solids: Sequence[Solid], swatch: int) -> Doubles:
     """One row a solid, as `raycast.draw` reads it. Each takes its own swatch of the texture, counted from `swatch`."""
     rows = [
-        (*s.centre, *s.radii, s.roll, s.box, s.label, *m.colour, m.contrast, PATTERNS.index(m.pattern), number)
+        (*s.centre, *s.radii, s.roll, s.box, s.label, *m.color, m.contrast, PATTERNS.index(m.pattern), number)
         for number, s in enumerate(solids, swatch)
         for m in [s.material]
     ]
     return np.array(rows, np.float64).reshape(-1, 15)
 
 
-def smooth_noise(rng: np.random.Generator, sigma: float) -> NDArray[np.float32]:
+def smooth_noise(rng: np.random.Generator, sigma: float) -> Floats:
     """A square of blurred noise that tiles, with unit variance."""
     frequency = np.hypot(np.fft.fftfreq(TEXTURE_SIDE)[:, None], np.fft.rfftfreq(TEXTURE_SIDE))
     spectrum = np.fft.rfft2(rng.standard_normal((TEXTURE_SIDE, TEXTURE_SIDE)))
@@ -76,7 +77,7 @@ def smooth_noise(rng: np.random.Generator, sigma: float) -> NDArray[np.float32]:
     return ((noise - noise.mean()) / noise.std()).astype(np.float32)
 
 
-def make_textures(rng: np.random.Generator) -> NDArray[np.float32]:
+def make_textures(rng: np.random.Generator) -> Floats:
     """(pattern, row, column, BGR), with zero mean and about unit variance."""
     fine, medium, coarse = (smooth_noise(rng, sigma * rng.uniform(0.9, 1.3)) for sigma in (0.8, 2.5, 7))
     tiles = rng.standard_normal((rng.integers(8, 20), rng.integers(6, 14)))

@@ -5,11 +5,11 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from stereofg.parameters.arrays import Bytes, Flags, Floats
 from stereofg.parameters.limits import check_frame_size, check_integer, check_number
 from stereofg.scenes.actors import Actor
-from stereofg.scenes.footage import Floats, Footage, Sensor, Shot, search_range
+from stereofg.scenes.footage import Footage, Sensor, Shot, search_range
 from stereofg.scenes.light import Light, Sun
 from stereofg.scenes.raycast import Camera, Surfaces, draw, shade
 from stereofg.scenes.room import Room
@@ -66,13 +66,13 @@ class Scene(Footage):
         images, losses = [], []
         for camera, view in zip(cameras, views, strict=True):
             draw(packed, self._textures, camera, self._sun.direction, view)
-            light, lost = np.empty_like(view.colour), np.empty_like(view.depth)
+            light, lost = np.empty_like(view.color), np.empty_like(view.depth)
             shade(view, camera, levels, self._sun.onto_map, maps, lamps, light, lost)
             images.append(self.sensor.record(light, rng))
             losses.append(lost)
         mask, shadows = _picture(views[0].label == FOREGROUND), _picture(losses[0] > _VISIBLE_SHADOW)
         disparity = np.divide(self.rig.focal * self.rig.baseline, views[0].depth, dtype=np.float32)
-        return Shot(images[0], images[1] if self.stereo else None, mask, shadows, disparity, time)
+        return Shot(images[0], images[1] if self.stereo else None, mask, shadows, disparity, time, index)
 
     def _solids(self, time: float) -> list[Solid]:
         return [s for number, actor in enumerate(self.actors) for s in actor.solids(time, self._rng(_ACTOR, number))]
@@ -105,5 +105,5 @@ class Scene(Footage):
         return np.random.default_rng((self.seed, stream, number))
 
 
-def _picture(where: NDArray[np.bool_]) -> NDArray[np.uint8]:
+def _picture(where: Flags) -> Bytes:
     return where.view(np.uint8) * np.uint8(255)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stereofg import threads
+from stereofg._jit import threads
 from stereofg.backends.smoothing import smooth
 from stereofg.parameters import StereoParameters
 from stereofg.parameters.stereo import AGGREGATIONS, UNKNOWN

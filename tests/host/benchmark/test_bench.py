@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from stereofg import threads
+from stereofg._jit import threads
 from stereofg.benchmark import FEATURES, middlebury, suite, timing
 from stereofg.benchmark.cases import Case, Peer, all_cases
 from stereofg.benchmark.clip import EMPTY, Clip
@@ -76,7 +76,9 @@ def test_a_ratio_is_the_peers_time_over_ours_for_each_frame(tmp_path, monkeypatc
 
         return lambda _: Job(run, frames)
 
-    case = Case("box", "API", "sleep", taking(0.008, 4), [Peer("limit", 0.001, 1), Peer("slow", taking(0.006, 1), 2)])
+    case = Case(
+        "box", "API", "sleep", taking(0.008, 4), [Peer("fast", taking(0.001, 1)), Peer("slow", taking(0.006, 1))]
+    )
     rows = timing.measure(case, tmp_path, [(160, 120)], [1], 0.1)
     assert [(row.ms, row.peer_ms, row.ratio) for row in rows] == [pytest.approx((2, 1, 0.5)), pytest.approx((2, 6, 3))]
     assert seen == {(1, 1)}
@@ -112,7 +114,9 @@ def test_a_case_that_fails_is_named_and_the_others_are_kept(tmp_path, monkeypatc
     calls = count()
     cases = [
         Case("box", "API", "broken", lambda _: 1 / 0, []),
-        Case("box", "API", "[sound]", lambda _: Job(lambda: next(calls)), [Peer("the limit", 1000.0, 1)]),
+        Case(
+            "box", "API", "[sound]", lambda _: Job(lambda: next(calls)), [Peer("idling", lambda _: Job(lambda: None))]
+        ),
     ]
     monkeypatch.setattr(suite, "all_cases", lambda: cases)
     monkeypatch.setattr(Clip, "create", lambda _: None)
@@ -120,7 +124,7 @@ def test_a_case_that_fails_is_named_and_the_others_are_kept(tmp_path, monkeypatc
     assert result.exit_code == 1
     assert "`broken` was left out (ZeroDivisionError" in result.stderr
     assert "[sound]" in result.stdout
-    assert "1 met" in result.stdout
+    assert "idling" in result.stdout
     assert [row["work"] for row in json.loads((tmp_path / "figures.json").read_text())["timings"]] == ["[sound]"]
 
 

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from stereofg import Frame
 from stereofg.cli import main
 from stereofg.media import Recording, VideoWriter, read_image
 from stereofg.rig import Geometry, load_calibration
@@ -96,11 +95,11 @@ def test_opencvs_chessboard_pairs(data, tmp_path):
     geometry = Geometry((480, 640), calibration=load_calibration(tmp_path / "rig.yml"))
     judged = 0
     for frame in Recording(left, right):
-        check, swapped = RigCheck(geometry), RigCheck(geometry)
-        check.add(frame)
+        check, swapped = RigCheck.of(geometry), RigCheck.of(geometry)
+        check = check.after(frame.image, frame.right)
         if alignment := check.verdict():  # a view that is nearly all board has few corners that can be told apart
             assert abs(alignment.vertical_offset) < 0.5
-            swapped.add(Frame(frame.right, frame.image))
+            swapped = swapped.after(frame.right, frame.image)
             with pytest.raises(ValueError, match="look swapped"):
                 swapped.verdict()
             judged += 1

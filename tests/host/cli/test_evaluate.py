@@ -121,7 +121,7 @@ def test_settings_go_to_the_methods_that_have_them(hall):
     assert "no method of this run" in refusal(hall, "--method", "knn", "--set", "distance=2")
 
 
-def test_depth_beside_the_input_finds_what_colour_cannot(hall):
+def test_depth_beside_the_input_finds_what_color_cannot(hall):
     write_series(hall / "input", "in%06d.png", lambda _: image_of(0))
     write_series(hall / "depth", "d%06d.png", lambda index: np.where(truth_of(index), 1000, 3000).astype(np.uint16))
     assert scores(hall, "--method", "range-color")["f_measure"] > 0.9
@@ -129,7 +129,7 @@ def test_depth_beside_the_input_finds_what_colour_cannot(hall):
     assert "right does not exist" in refusal(hall, "--method", "range-color", "--range", "right")
 
 
-def test_a_right_view_beside_the_input_finds_what_colour_cannot(hall):
+def test_a_right_view_beside_the_input_finds_what_color_cannot(hall):
     left = np.random.default_rng(1).integers(0, 256, (ROWS, COLS), np.uint8)
 
     def right(index):

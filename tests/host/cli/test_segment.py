@@ -163,7 +163,7 @@ def test_a_saved_model_goes_on_exactly_and_a_stretch_keeps_its_numbers(folder, s
     run("segment", "small", "--model", "m.npz", "--masks", "x", fails="161x50 but the model's is 161x121")
 
 
-def test_a_recording_without_colour_is_read_as_the_models_was(shots):
+def test_a_recording_without_color_is_read_as_the_models_was(shots):
     segment("left.mkv", "--frames", ":4", "--save-model", "m.npz")
     save("night", [shots[0].image[..., 1]] * 2)
     segment("night", "--model", "m.npz", "--masks", "out")
@@ -178,7 +178,11 @@ def test_ignore_and_settings_reach_the_segmenter(folder):
     options = "--settings s.ini --set coverage=0.2 --ignore ignore.png --masks out --save-model m.npz"
     segment(*PAIR, *options.split())
     saved = stereofg.Segmenter.load("m.npz")
-    assert (saved.settings.deviations, saved.settings.coverage, saved.stereo.disparities) == (5, 0.2, 32)
+    assert (saved.config.settings.deviations, saved.config.settings.coverage, saved.source.rig.stereo.disparities) == (
+        5,
+        0.2,
+        32,
+    )
     assert masks().any()
     assert not masks()[..., :80].any()
 
@@ -204,7 +208,7 @@ FAILURES = {
     "cannot decode junk.mp4": "junk.mp4",
     "differ in size": "left.mkv --right small.mkv",
     "differ in length": "left.mkv --right short.mkv",
-    "the views look swapped: pass --swap": "right.mkv --right left.mkv",
+    "the views look swapped: exchange them, or turn the source's --swap": "right.mkv --right left.mkv",
     "needs an even width": "left.mkv --side-by-side",
     "only one of": "left.mkv --right right.mkv --side-by-side",
     "depth must be an array of 16-bit": "left.mkv --depth right.mkv",
@@ -315,3 +319,22 @@ def test_a_disk_that_fills_leaves_every_earlier_output(folder):
     assert f"cannot write {folder.resolve() / 'o.mp4'}" in failure.stderr.splitlines()[-1]
     assert before.items() < snapshot(folder).items()
     assert sorted(path.name for path in folder.iterdir()) == ["left.mkv", "o.mp4", "out", "out.partial", "right.mkv"]
+
+
+def test_the_command_the_evaluator_and_the_class_give_the_same_masks(folder):
+    """The frames are large, a little too near and a little apart, after a dark opening: all of it has to be settled."""
+    shots = [scene("walking", size=(480, 360), fps=2)[index] for index in range(10)]
+    pairs = [(shot.image, np.roll(shot.right, (3, -80), axis=(0, 1))) for shot in shots]
+    pairs = [[0 * view for view in pairs[0]], *pairs]
+    save("set/input", [left for left, _ in pairs])
+    save("set/right", [right for _, right in pairs])
+    save("set/groundtruth", [shots[0].mask] + [shot.mask for shot in shots])
+    run("segment", "set/input", "--right", "set/right", "--no-fit", "--masks", "out")
+    run("evaluate", "set", "--results", "scored")
+    segmenter = stereofg.Segmenter()
+    expected = [segmenter.process(*pair).mask for pair in pairs]
+    rig = segmenter.source.rig
+    assert (rig.geometry.shape, rig.geometry.vertical_offset, rig.stereo.disparities > 64) == ((240, 320), 3, True)
+    assert np.any(expected)
+    assert np.array_equal(masks(), expected)
+    assert np.array_equal(masks(folder / "scored/fused" / folder.name / "set"), expected)

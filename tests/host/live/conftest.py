@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 import pytest
 
-from stereofg.choices import EngineChoices, ModelChoices, OutputChoices, RigChoices
+from stereofg import Segmenter
+from stereofg.app.live import LiveRun
+from stereofg.app.outputs import OutputPaths
 from stereofg.live.feed import Capture
 from stereofg.live.inputs import LiveInput
-from stereofg.live.loop import LiveLoop
-from stereofg.run import Startup
 from stereofg.scenes import scene
 
 
@@ -64,9 +64,9 @@ def running(side_by_side, until):
         def start(images=side_by_side, fps=50, model=None, save_every=300, **outputs):
             camera, errors = Looping(images, fps), []
             source = stack.enter_context(LiveInput([camera], side_by_side=True, timeout=120))
-            model = model or ModelChoices(method="range-color", training_frames=3)
-            startup = Startup(RigChoices(disparities=32), EngineChoices(backend="cpu"), model)
-            loop = LiveLoop(source, startup, OutputChoices(**outputs), save_every=save_every)
+            options = {"method": "range-color", "training_frames": 3} if model is None else model
+            segmenter = Segmenter(backend="cpu", disparities=32, **options)
+            loop = LiveRun(source, segmenter, OutputPaths(**outputs), save_every=save_every)
 
             def run():
                 try:

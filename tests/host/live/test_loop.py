@@ -16,14 +16,13 @@ import pytest
 from click.testing import CliRunner
 
 from stereofg import Frame, InputError, Segmenter
-from stereofg.choices import EngineChoices, ModelChoices, OutputChoices, RigChoices
+from stereofg.app.live import LiveRun
+from stereofg.app.outputs import OutputPaths
+from stereofg.app.preview.server import Preview
 from stereofg.cli import main
 from stereofg.live import Playback
 from stereofg.live.feed import SourceLost
-from stereofg.live.loop import LiveLoop
-from stereofg.live.preview import Preview
 from stereofg.media import Recording, VideoWriter, list_images, read_image
-from stereofg.run import Startup
 from stereofg.scenes import scene
 
 QUICK = "--side-by-side --method range-color --training-frames 8 --disparities 16"
@@ -89,7 +88,7 @@ def test_swapped_views_are_caught_after_a_dark_opening(running):
     shots = list(scene(fps=1))
     swapped = [np.hstack([shot.right, shot.image]) for shot in shots]
     loop = running([np.zeros_like(swapped[0])] * 2 + swapped * 100)
-    with pytest.raises(InputError, match="--swap"):
+    with pytest.raises(InputError, match="swapped"):
         loop.finish(stop=False)
 
 
@@ -157,9 +156,7 @@ def test_the_model_is_saved_now_and_then_and_a_full_disk_does_not_stop_the_masks
 
 
 def test_a_second_signal_interrupts_only_if_it_comes_later(monkeypatch):
-    loop = LiveLoop(
-        Playback([Frame(None)], "none"), Startup(RigChoices(), EngineChoices(), ModelChoices()), OutputChoices()
-    )
+    loop = LiveRun(Playback([Frame(None)], "none"), Segmenter(), OutputPaths())
     with loop.stopping_on_signals():
         monkeypatch.setattr(time, "monotonic", count(step=1.5).__next__)
         signal.raise_signal(signal.SIGTERM)
@@ -184,7 +181,7 @@ def test_memory_is_flat_over_100000_frames(running, until, tmp_path):
 
     images = [np.hstack([shot.image, shot.right]) for shot in scene(size=(32, 24))]
     outputs = {"json": tmp_path / "lines", "overlay": tmp_path / "out.mp4", "save_model": tmp_path / "model.npz"}
-    loop, samples = running(images, fps=1000, model=ModelChoices(), save_every=5, **outputs), []
+    loop, samples = running(images, fps=1000, model={}, save_every=5, **outputs), []
     with Preview(loop.panel) as preview:
         for goal in range(500, 100_001, 500):
             until(lambda: loop.panel.frames >= goal)  # noqa: B023

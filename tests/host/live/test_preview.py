@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from stereofg import InputError, Segmenter
-from stereofg.live.preview import Preview
+from stereofg.app.preview.server import Preview
 
 
 def ask(preview, path, method="GET", **headers):
@@ -83,7 +83,7 @@ def test_a_preview_that_cannot_be_served_safely_is_refused(preview, loop):
         ({"host": "0.0.0.0"}, "open to the network"),
         ({"host": ""}, "open to the network"),
         ({"token": ""}, "ASCII"),
-        ({"port": urlsplit(preview.url).port}, "--port"),
+        ({"port": urlsplit(preview.url).port}, "`port`"),
     ]:
         with pytest.raises(InputError, match=cause):
             Preview(loop.panel, **options)

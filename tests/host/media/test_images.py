@@ -19,8 +19,8 @@ def fill(folder, names, shape=(6, 8)):
     return folder
 
 
-def png(width, height, colour_type, rows, **chunks):
-    chunks = {"IHDR": struct.pack(">IIBBBBB", width, height, 8, colour_type, 0, 0, 0), **chunks}
+def png(width, height, color_type, rows, **chunks):
+    chunks = {"IHDR": struct.pack(">IIBBBBB", width, height, 8, color_type, 0, 0, 0), **chunks}
     chunks |= {"IDAT": zlib.compress(b"".join(b"\0" + bytes(row) for row in rows)), "IEND": b""}
     return b"\x89PNG\r\n\x1a\n" + b"".join(
         struct.pack(">I", len(body)) + name.encode() + body + struct.pack(">I", zlib.crc32(name.encode() + body))
@@ -102,7 +102,7 @@ def test_palette_alpha_and_sixteen_bits_keep_their_information(tmp_path):
         assert read_image(tmp_path / name).tolist() == [[30000, 30001]]
 
 
-def test_a_grey_file_among_colour_ones_becomes_colour(tmp_path):
+def test_a_grey_file_among_color_ones_becomes_color(tmp_path):
     write_image(fill(tmp_path, ["1.png"]) / "2.png", np.full((6, 8, 3), (1, 2, 3), np.uint8))
     assert [frame.image.shape for frame in Recording(tmp_path)] == [(6, 8, 3)] * 2
 

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
-from stereofg import InputError, threads
+from stereofg import InputError
+from stereofg._jit import threads
 from stereofg.media import Recording, VideoWriter
 
 KINDS = {
@@ -82,7 +83,7 @@ def test_a_corrupt_frame_is_not_painted_over(clip, name):
         packet = next(bytes(each) for at, each in enumerate(container.demux()) if at >= 20 and each.is_keyframe)
     half = len(packet) // 2
     path.write_bytes(path.read_bytes().replace(packet, packet[:half] + b"\0" * (len(packet) - half)))
-    recording, seen = Recording(path, colour=False), []
+    recording, seen = Recording(path, color=False), []
     with pytest.raises(InputError, match="corrupt") as error:
         seen.extend(frame.image for frame in recording)
     assert 12 < len(seen) < 30
@@ -145,7 +146,7 @@ def test_variable_frame_rates_keep_their_times_in_and_out(encode, numbered, tmp_
 
 @pytest.mark.parametrize("suffix", [".mp4", ".MOV", ".mkv", ".avi", ".webm"])
 @pytest.mark.parametrize("shape", [(33, 47), (32, 48), (1, 1)])
-def test_written_videos_keep_their_size_and_colour(tmp_path, suffix, shape):
+def test_written_videos_keep_their_size_and_color(tmp_path, suffix, shape):
     image = np.full((*shape, 3), (40, 90, 200), np.uint8)
     with VideoWriter(tmp_path / f"out{suffix}", 29.97) as writer:
         for _ in range(3):
@@ -174,13 +175,13 @@ def test_alpha_and_ten_bit_video_keep_their_information(encode):
 
 
 @pytest.mark.parametrize("layout", ["yuv420p", "yuvj420p"])
-def test_grey_video_is_read_as_grey_with_the_levels_of_its_colour_form(encode, numbered, layout):
+def test_grey_video_is_read_as_grey_with_the_levels_of_its_color_form(encode, numbered, layout):
     path = encode("grey.mp4", [numbered(1)], layout=layout)
-    (grey,), (colour,) = Recording(path), Recording(path, colour=True)
-    np.testing.assert_allclose(grey.image, colour.image[..., 1], atol=2)
+    (grey,), (color,) = Recording(path), Recording(path, color=True)
+    np.testing.assert_allclose(grey.image, color.image[..., 1], atol=2)
 
 
-def test_colour_video_that_opens_black_stays_colour(encode):
+def test_color_video_that_opens_black_stays_color(encode):
     images = [np.full((16, 16, 3), (0, 0, 200 * (index > 20)), np.uint8) for index in range(40)]
     assert {frame.image.ndim for frame in Recording(encode("fade.mp4", images))} == {3}
 

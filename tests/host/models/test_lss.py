@@ -36,16 +36,16 @@ def lss(**settings):
 
 
 def fitted_on(samples):
-    """The descriptor and colour that a one-pixel model learns from (descriptor, colour) pairs."""
+    """The descriptor and color that a one-pixel model learns from (descriptor, color) pairs."""
     model = LssModel(LssSettings(), (1, 1), 1)
     model.fit(
-        Observation(np.full((1, 1, 1), colour, np.uint8), None, None, np.full((1, 1, BINS), bins, np.uint8), 0.0)
-        for bins, colour in samples
+        Observation(np.full((1, 1, 1), color, np.uint8), None, None, np.full((1, 1, BINS), bins, np.uint8), 0.0)
+        for bins, color in samples
     )
     return model.state["descriptors"][0, 0].tolist(), model.background()[0].item()
 
 
-def test_the_most_frequent_descriptor_wins_with_its_own_colour():
+def test_the_most_frequent_descriptor_wins_with_its_own_color():
     samples = [(0, 10)] * 4 + [(120, 200)] * 5 + [(240, 90)] * 4
     assert fitted_on(samples) == ([120] * BINS, 200)
 
@@ -76,7 +76,7 @@ def test_the_stages_are_those_of_the_paper():
     room = texture(0)
     result = lss().fit([room]).process(with_box(room))
     shape, core, border, refined = (result.cues[name] > 0 for name in ("shape", "core", "border", "refined"))
-    assert shape.sum() > refined.sum() > core.sum() > 0, "shape overestimates, and colour gives back part of the border"
+    assert shape.sum() > refined.sum() > core.sum() > 0, "shape overestimates, and color gives back part of the border"
     assert not (core & border).any()
     assert (refined & border).any()
     assert not (refined & ~(core | border)).any()
@@ -179,3 +179,10 @@ def test_accuracy_on_changedetection(data):
     scores = json.loads(result.stdout)["overall"]["lss"]
     assert scores["f_measure"] >= 0.88
     assert scores["recall"] >= 0.92
+
+
+@pytest.mark.parametrize("gain", [0.6, 1.3])
+def test_objects_do_not_grow_after_an_exposure_step(flatland, f_measure, gain):
+    segmenter = Segmenter("lss", "cpu").fit(flatland.view() for _ in range(8))
+    before, after = (segmenter.process(flatland.view(flatland.box, gain=each)).mask for each in (1, gain))
+    assert f_measure(after, flatland.mask()) > f_measure(before, flatland.mask()) - 0.02 > 0.9

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from stereofg import InputError, Segmenter
 from stereofg.media import Recording
-from stereofg.models.clustering import COUNT, MEAN, SCATTER, add_samples, choose_modes, empty_modes
 from stereofg.models.interface import Observation
 from stereofg.models.range_color import RangeColorModel, RangeColorSettings
+from stereofg.models.range_color.clustering import COUNT, MEAN, SCATTER, add_samples, choose_modes, empty_modes
 from stereofg.scenes import Sensor, scene
 
 SHAPE = (40, 60)
@@ -17,8 +17,8 @@ BOX = np.s_[10:30, 20:40]
 NAN = float("nan")
 
 
-def observe(colour, disparity, rng=None, from_stereo=False):
-    image = np.broadcast_to(np.float32(colour), (*SHAPE, np.shape(colour)[-1]))
+def observe(color, disparity, rng=None, from_stereo=False):
+    image = np.broadcast_to(np.float32(color), (*SHAPE, np.shape(color)[-1]))
     disparity = np.broadcast_to(np.float32(disparity), SHAPE)
     if rng is not None:
         image, disparity = image + rng.normal(0, 2, image.shape), disparity + rng.normal(0, 0.1, SHAPE)
@@ -27,23 +27,23 @@ def observe(colour, disparity, rng=None, from_stereo=False):
 
 
 def fitted(*processes, **settings):
-    """A model of pixels that each see (frames, colour, disparity) processes, shuffled and with noise."""
+    """A model of pixels that each see (frames, color, disparity) processes, shuffled and with noise."""
     rng = np.random.default_rng(0)
-    samples = [(colour, disparity) for frames, colour, disparity in processes for _ in range(frames)]
+    samples = [(color, disparity) for frames, color, disparity in processes for _ in range(frames)]
     model = RangeColorModel(RangeColorSettings(**settings), SHAPE, np.shape(samples[0][0])[-1])
     model.fit(observe(*samples[index], rng) for index in rng.permutation(len(samples)))
     return model
 
 
 def with_box(outside, inside):
-    """The colours or disparities of a frame that has something in `BOX`."""
+    """The colors or disparities of a frame that has something in `BOX`."""
     values = np.full(SHAPE + np.shape(outside), outside, np.float32)
     values[BOX] = inside
     return values
 
 
-def decide(model, colour, disparity, **options):
-    return model.process(observe(colour, disparity, **options), learn=True)
+def decide(model, color, disparity, **options):
+    return model.process(observe(color, disparity, **options), learn=True)
 
 
 def f_measure(masks, truths):
@@ -51,8 +51,8 @@ def f_measure(masks, truths):
     return 2 * (masks & truths).sum() / (masks.sum() + truths.sum())
 
 
-@pytest.mark.parametrize(("wall", "shirt"), [(WALL, SHIRT), ((150,), (60,))], ids=["colour", "grey"])
-def test_a_background_seen_in_15_percent_of_frames_is_found_where_colour_alone_fails(wall, shirt):
+@pytest.mark.parametrize(("wall", "shirt"), [(WALL, SHIRT), ((150,), (60,))], ids=["color", "grey"])
+def test_a_background_seen_in_15_percent_of_frames_is_found_where_color_alone_fails(wall, shirt):
     image, disparity = fitted((9, wall, 8), (51, shirt, 20)).background()
     assert np.abs(image - np.array(wall)).max() <= 3 and np.abs(disparity - 8).max() < 0.2
     image, disparity = fitted((9, wall, NAN), (51, shirt, NAN)).background()
@@ -75,7 +75,7 @@ def test_feet_do_not_bias_the_range_of_the_floor():
     assert fitted((36, WALL, 10), (24, (30, 30, 30), 11)).background()[1].mean() == pytest.approx(10, abs=0.01)
 
 
-def test_a_shirt_near_the_colour_of_the_wall_does_not_bias_it():
+def test_a_shirt_near_the_color_of_the_wall_does_not_bias_it():
     greenish = np.add(WALL, (0, 10, 0))
     assert fitted((30, WALL, 8), (30, greenish, 20)).background()[0].mean(axis=(0, 1)) == pytest.approx(WALL, abs=0.1)
     assert fitted((30, WALL, NAN), (30, greenish, NAN)).background()[0][..., 1].mean() > WALL[1] + 4
@@ -112,10 +112,10 @@ def test_a_frequent_mode_survives_any_order(values):
 
 
 @pytest.mark.parametrize(
-    ("colour", "disparity", "cue"), [(WALL, 12, "range"), (SHIRT, 8, "colour"), (SHIRT, NAN, "colour")]
+    ("color", "disparity", "cue"), [(WALL, 12, "range"), (SHIRT, 8, "colour"), (SHIRT, NAN, "colour")]
 )
-def test_either_cue_is_enough(colour, disparity, cue):
-    decision = decide(fitted((20, WALL, 8)), with_box(WALL, colour), with_box(8, disparity))
+def test_either_cue_is_enough(color, disparity, cue):
+    decision = decide(fitted((20, WALL, 8)), with_box(WALL, color), with_box(8, disparity))
     assert f_measure(decision.mask, with_box(0, 255)) > 0.98
     assert [name for name, picture in decision.cues.items() if picture.any()] == [cue]
 
@@ -147,7 +147,7 @@ def test_range_without_a_model_counts_only_where_it_joins_foreground():
     assert f_measure(decide(model, WALL, disparity).mask, with_box(0, 255)) > 0.98
 
 
-def test_colour_trims_the_halo_of_stereo():
+def test_color_trims_the_halo_of_stereo():
     fat = cv2.dilate(with_box(8, 15), np.ones((7, 7)))
     mask = decide(fitted((20, WALL, 8)), with_box(WALL, SHIRT), fat, from_stereo=True).mask
     assert f_measure(mask, with_box(0, 255)) > 0.98
@@ -157,14 +157,14 @@ def test_a_change_of_exposure_is_not_foreground():
     assert not decide(fitted((20, WALL, NAN)), np.multiply(WALL, 1.6), NAN).mask.any()
 
 
-@pytest.mark.parametrize("sensor", [Sensor(), Sensor(grey=True)], ids=["colour", "grey"])
+@pytest.mark.parametrize("sensor", [Sensor(), Sensor(grey=True)], ids=["color", "grey"])
 def test_a_crowd_is_segmented_from_real_census_range(sensor):
     crowd = scene("crowd", seed=1, sensor=sensor)
     segmenter = Segmenter("range-color", "cpu", crowd.disparities).fit_frames(crowd.frames(step=5))
     wrong = np.atleast_3d(cv2.absdiff(segmenter.background_image, crowd.empty()[0].image)).max(axis=2) > 25
-    colour_only = Segmenter("range-color", "cpu").fit(shot.image for shot in map(crowd.__getitem__, range(0, 300, 5)))
-    wrong_by_colour = np.atleast_3d(cv2.absdiff(colour_only.background_image, crowd.empty()[0].image)).max(axis=2) > 25
-    assert wrong.mean() < wrong_by_colour.mean()
+    color_only = Segmenter("range-color", "cpu").fit(shot.image for shot in map(crowd.__getitem__, range(0, 300, 5)))
+    wrong_by_color = np.atleast_3d(cv2.absdiff(color_only.background_image, crowd.empty()[0].image)).max(axis=2) > 25
+    assert wrong.mean() < wrong_by_color.mean()
     shots = [crowd[index] for index in (52, 153, 254)]
     assert f_measure([segmenter.process(s.image, s.right).mask for s in shots], [s.mask for s in shots]) > 0.85
 

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from stereofg import Frame, InputError
+from stereofg import InputError
 from stereofg.media import Recording, read_image
 from stereofg.rig import Calibration, Camera, Geometry, Mode, load_calibration
 from stereofg.rig.check import RigCheck
@@ -15,9 +15,9 @@ def shot():
 
 
 def verdict(*pairs, calibration=None):
-    check = RigCheck(Geometry(pairs[0][0].shape[:2], calibration=calibration))
+    check = RigCheck.of(Geometry(pairs[0][0].shape[:2], calibration=calibration))
     for pair in pairs:
-        check.add(Frame(*pair))
+        check = check.after(*pair)
     return check.verdict()
 
 
@@ -35,7 +35,7 @@ def test_a_small_offset_is_measured_whatever_the_gain(shot, offset):
 
 
 def test_swapped_views(shot):
-    with pytest.raises(InputError, match="the views look swapped: pass --swap"):
+    with pytest.raises(InputError, match="the views look swapped: exchange them"):
         verdict((shot.right, shot.image))
 
 
@@ -49,7 +49,9 @@ def test_swapped_views_whose_calibration_hides_the_sign(shot):
         verdict(pair[::-1], calibration=calibration)
 
 
-@pytest.mark.parametrize(("change", "remedy"), [({"down": 12}, "--vertical-offset 12.0"), ({"degrees": 2}, "--calib")])
+@pytest.mark.parametrize(
+    ("change", "remedy"), [({"down": 12}, "vertical_offset=12.0"), ({"degrees": 2}, "`calibration`")]
+)
 def test_unrectified_views(shot, change, remedy):
     with pytest.raises(InputError, match=f"not rectified.*{remedy}"):
         verdict((shot.image, moved(shot.right, **change)))
@@ -100,7 +102,7 @@ def test_every_middlebury_pair_as_it_is_swapped_and_offset(data):
 def test_the_real_clip_needs_its_calibration_and_its_order(data):
     folder = data / "stereo-video/overhead-people"
     calibration = load_calibration(folder / "calib.json")
-    for frame in Recording(folder / "left.mp4", folder / "right.mp4", colour=False).read([0, 45, 251]):
+    for frame in Recording(folder / "left.mp4", folder / "right.mp4", color=False).read([0, 45, 251]):
         assert abs(verdict((frame.image, frame.right), calibration=calibration).vertical_offset) < 1.5
         with pytest.raises(InputError, match="swapped"):
             verdict((frame.right, frame.image), calibration=calibration)
@@ -111,6 +113,6 @@ def test_the_real_clip_needs_its_calibration_and_its_order(data):
 @pytest.mark.parametrize(("seed", "size"), [(0, (640, 480)), (1, (1280, 720))])
 def test_a_tiled_wall_is_not_taken_for_a_near_one(seed, size):
     shot = scene("walking", seed=seed, size=size)[0]
-    check = RigCheck(Geometry(size[::-1]))
-    check.add(shot.frame)
+    check = RigCheck.of(Geometry(size[::-1]))
+    check = check.after(shot.image, shot.right)
     assert check.verdict().nearest == pytest.approx(shot.disparity.max(), rel=0.2)

@@ -71,7 +71,7 @@ def kalibr(cameras=((K1, D1), (K2, D2)), turn=R, shift=T, projection="pinhole", 
 
 
 def depthai(kind=0):
-    """Calibrated at 1280x800, of which 1280x720 is a crop; the chain runs through the colour camera between them."""
+    """Calibrated at 1280x800, of which 1280x720 is a crop; the chain runs through the color camera between them."""
 
     def camera(matrix, distortion, following, turn, shift):
         return {

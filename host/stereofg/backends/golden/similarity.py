@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
+from stereofg.parameters.arrays import Bytes
 from stereofg.parameters.similarity import (
     BIN_OFFSETS,
     EXPONENTIAL,
@@ -22,7 +23,7 @@ from stereofg.parameters.similarity import (
 _EXPONENTIAL = np.array(EXPONENTIAL, np.uint8)
 
 
-def describe(image: NDArray[np.uint8], parameters: SimilarityParameters) -> NDArray[np.uint8]:
+def describe(image: Bytes, parameters: SimilarityParameters) -> Bytes:
     """Descriptors of a (rows, cols) image, as (ceil(rows / stride), ceil(cols / stride), 80) bytes."""
     padded = np.pad(image, MARGIN, mode="edge").astype(np.int32)
 
@@ -46,7 +47,7 @@ def patch_ssd(padded: NDArray[np.int32], offset: Offset, stride: int) -> NDArray
     return reduce(np.add, (columns[:, x : x + cols : stride] for x in range(PATCH)))
 
 
-def normalise(ssd: NDArray[np.int32], noise: NDArray[np.int32]) -> NDArray[np.uint8]:
+def normalise(ssd: NDArray[np.int32], noise: NDArray[np.int32]) -> Bytes:
     """255 exp(-ssd / noise), to within 2."""
     scale = SCALE_NUMERATOR // noise
     index = ssd.astype(np.int64) * scale >> SCALE_SHIFT

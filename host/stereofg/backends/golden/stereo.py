@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from stereofg.parameters.arrays import Bytes
 from stereofg.parameters.stereo import (
     CENSUS_OFFSETS,
     CENSUS_RADIUS,
@@ -17,8 +18,6 @@ from stereofg.parameters.stereo import (
     WORST_COST,
     StereoParameters,
 )
-
-Bytes = NDArray[np.uint8]
 
 
 def match(left: Bytes, right: Bytes, parameters: StereoParameters) -> NDArray[np.uint16]:

@@ -1,4 +1,4 @@
-"""The adaptive method that fuses range, colour and shape."""
+"""The adaptive method that fuses range, color and shape."""
 
 from stereofg.models.fused.model import FusedModel
 from stereofg.models.fused.settings import FusedSettings

@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from stereofg._jit.pixelwise import above, f, inlined, kernel, square
 from stereofg.models.fused.blocks import BRIGHT
 from stereofg.models.fused.evidence import Cues
 from stereofg.models.fused.field import UNIT, Evidence
-from stereofg.models.fused.pixelwise import above, f, inlined, kernel, square
 from stereofg.models.fused.settings import Weights
-from stereofg.models.interface import Bytes, Range
+from stereofg.parameters.arrays import Bytes, Doubles, Flags, Floats
 
 Labels = NDArray[np.int32]
-Sums = NDArray[np.float64]
+Sums = Doubles
 _PASSING = 25  # frames for which a plain object may take to pass a pixel
 _SIDES = ((0, 1), (0, -1), (1, 0), (-1, 0))
 
@@ -32,7 +32,7 @@ class _Pieces(NamedTuple):
         count, labels = cv2.connectedComponents(mask[y : y + height, x : x + width], connectivity=connectivity)
         return cls(labels, y, x), count
 
-    def painted(self, chosen: NDArray[np.bool_], size: tuple[int, ...]) -> Bytes | None:
+    def painted(self, chosen: Flags, size: tuple[int, ...]) -> Bytes | None:
         if not chosen[1:].any():
             return None
         picture = np.zeros(size, np.uint8)
@@ -59,7 +59,7 @@ def unconvincing(
     return pieces.painted(weak | (nearer == 0) & light, mask.shape)
 
 
-def ghosts(mask: Bytes, still: Bytes, nearer: Bytes, planes: Bytes, model: Range, patience: int) -> Bytes | None:
+def ghosts(mask: Bytes, still: Bytes, nearer: Bytes, planes: Bytes, model: Floats, patience: int) -> Bytes | None:
     """The resting pieces whose outline is an edge in the model rather than in the frame.
 
     A plain case is settled at once, a fair one after `patience` frames, and a narrow one after several times that.
@@ -84,7 +84,7 @@ def ghosts(mask: Bytes, still: Bytes, nearer: Bytes, planes: Bytes, model: Range
 
 
 @kernel
-def _paint(pieces: _Pieces, chosen: NDArray[np.bool_], picture: Bytes) -> None:
+def _paint(pieces: _Pieces, chosen: Flags, picture: Bytes) -> None:
     for row in range(pieces.labels.shape[0]):
         for col in range(pieces.labels.shape[1]):
             label = pieces.labels[row, col]
@@ -104,9 +104,9 @@ def _sum_evidence(pieces: _Pieces, evidence: Evidence, cues: Cues, background: B
                 sums[1, label] += evidence[y, x]
                 sums[2, label] += cues.range.core[y, x] > 128
                 sums[3, label] += cues.range.level[y, x] > 64
-                sums[4, label] += (cues.colour.tint[y, x] > tint) | retextured
-                sums[5, label] += cues.colour.hue[y, x] - 3 * (cues.colour.tint[y, x] > tint)
-                sums[6, label] += cues.colour.shade[y, x]
+                sums[4, label] += (cues.color.tint[y, x] > tint) | retextured
+                sums[5, label] += cues.color.hue[y, x] - 3 * (cues.color.tint[y, x] > tint)
+                sums[6, label] += cues.color.shade[y, x]
                 sums[7, label] += max(2 * (f(cues.texture.votes[y, x]) - 128) - f(cues.texture.added[y, x]), 0) / 255
 
 
@@ -117,7 +117,7 @@ def _within(array: Bytes, y: int, x: int) -> bool:
 
 @kernel
 def _sum_outlines(
-    pieces: _Pieces, mask: Bytes, still: Bytes, planes: Bytes, model: Range, sums: Sums, sides: Sums
+    pieces: _Pieces, mask: Bytes, still: Bytes, planes: Bytes, model: Floats, sums: Sums, sides: Sums
 ) -> None:
     """Compare a pixel just inside each step of outline with one just outside, unless an object covers that."""
     labels = pieces.labels

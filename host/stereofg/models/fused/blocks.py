@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stereofg.models.fused.pixelwise import f, kernel
-from stereofg.models.interface import Bytes, Range
+from stereofg._jit.pixelwise import f, kernel
+from stereofg.parameters.arrays import Bytes, Floats
 
 DARK, BRIGHT = 6, 250  # grey levels beyond which a pixel is clipped
 _SUMS = 14
@@ -14,18 +14,18 @@ _SUMS = 14
 class Blocks(NamedTuple):
     """Each array is (down, across), and speaks of the pixels that are clipped in neither picture."""
 
-    usable: Range  # 1 where there are enough of them
-    correlation: Range
-    frame_variance: Range
-    model_variance: Range
-    residual: Range  # the variance of luma that the block's own gain leaves
-    frame: Range  # (3, down, across): mean colours
-    model: Range
+    usable: Floats  # 1 where there are enough of them
+    correlation: Floats
+    frame_variance: Floats
+    model_variance: Floats
+    residual: Floats  # the variance of luma that the block's own gain leaves
+    frame: Floats  # (3, down, across): mean colors
+    model: Floats
     frame_clipped: float  # shares of the whole picture
     model_clipped: float
 
     @classmethod
-    def of(cls, planes: Bytes, model: Range, grey: Bytes, background: Bytes) -> "Blocks":
+    def of(cls, planes: Bytes, model: Floats, grey: Bytes, background: Bytes) -> "Blocks":
         """From a frame and the model, both as (3, rows, cols) and as luma."""
         rows, cols = grey.shape
         side = max(8, min(rows, cols) // 24)
@@ -34,9 +34,9 @@ class Blocks(NamedTuple):
         return cls._make([*table[:5], table[5:8], table[8:], *clipped])
 
     def cast(self) -> tuple[float, float, float]:
-        """The model's mean colour, over its mean luma."""
-        colour = self.model.sum(axis=(1, 2)) + 1
-        return tuple(colour / f(colour @ (0.114, 0.587, 0.299)))
+        """The model's mean color, over its mean luma."""
+        color = self.model.sum(axis=(1, 2)) + 1
+        return tuple(color / f(color @ (0.114, 0.587, 0.299)))
 
     def steady(self) -> int:
         """How many blocks are as bright as they were."""
@@ -58,7 +58,7 @@ class Blocks(NamedTuple):
 
 @kernel
 def _tabulate(
-    planes: Bytes, model: Range, grey: Bytes, background: Bytes, columns: Range, sums: Range, table: Range
+    planes: Bytes, model: Floats, grey: Bytes, background: Bytes, columns: Floats, sums: Floats, table: Floats
 ) -> tuple[float, float]:
     rows, cols = grey.shape
     down, across = table.shape[1:]

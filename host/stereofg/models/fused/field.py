@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereofg.models.fused.pixelwise import above, f, inlined, kernel
+from stereofg._jit.pixelwise import above, f, inlined, kernel
 from stereofg.models.fused.settings import Weights
-from stereofg.models.interface import Bytes
+from stereofg.parameters.arrays import Bytes
 
 UNIT = 32  # evidence is fixed-point
 Evidence = NDArray[np.int16]

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stereofg.models.fused.pixelwise import above, f, kernel, share, square
+from stereofg._jit.pixelwise import above, f, kernel, share, square
 from stereofg.models.fused.settings import Weights
-from stereofg.models.interface import Bytes, Range
+from stereofg.parameters.arrays import Bytes, Floats
 
 Clocks = NDArray[np.int32]
 
@@ -17,8 +17,8 @@ class History(NamedTuple):
     mask: Bytes  # of the last frame
     anchor: Bytes  # the luma that the pixel has kept for `still` frames
     still: Bytes
-    differs: Bytes  # whether colour last was clearly off the background, rather than clearly on it
-    flicker: Range  # how often `differs` changes, a frame, less what passing objects account for
+    differs: Bytes  # whether color last was clearly off the background, rather than clearly on it
+    flicker: Floats  # how often `differs` changes, a frame, less what passing objects account for
     covered: Clocks  # milliseconds as foreground
 
     @classmethod
@@ -29,10 +29,10 @@ class History(NamedTuple):
         for array in self:
             array[...] = 0
 
-    def watch(self, grey: Bytes, colour_distance: Range, noise: float, rate: float, w: Weights) -> Bytes:
+    def watch(self, grey: Bytes, color_distance: Floats, noise: float, rate: float, w: Weights) -> Bytes:
         """Take in a frame, and return where the last one differed all around a pixel."""
         solid = cv2.erode(self.differs, square(2))
-        _watch(grey, colour_distance, solid, f(4 + 3 * noise**0.5), f(rate), w.traffic, *self[1:5])
+        _watch(grey, color_distance, solid, f(4 + 3 * noise**0.5), f(rate), w.traffic, *self[1:5])
         return solid
 
     def restless(self, w: Weights) -> Bytes:
@@ -49,7 +49,7 @@ class History(NamedTuple):
 @kernel
 def _watch(
     grey: Bytes,
-    distance: Range,
+    distance: Floats,
     solid: Bytes,
     noise: float,
     rate: float,
@@ -57,7 +57,7 @@ def _watch(
     anchor: Bytes,
     still: Bytes,
     differs: Bytes,
-    flicker: Range,
+    flicker: Floats,
 ) -> None:
     for y in range(grey.shape[0]):
         for x in range(grey.shape[1]):

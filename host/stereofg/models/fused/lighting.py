@@ -1,28 +1,26 @@
 """How the light has changed between the model and a frame.
 
-Only blocks whose texture has survived are witnesses, so an object has no say, however much of the view it fills.
+Only blocks whose texture has survived are inliers, so an object has no say, however much of the view it fills.
 """
 
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from stereofg._jit.pixelwise import f
 from stereofg.models.fused.blocks import Blocks
-from stereofg.models.fused.pixelwise import f
-from stereofg.models.fused.spreading import spread
-from stereofg.models.interface import Range
+from stereofg.models.inpainting import inpaint
+from stereofg.parameters.arrays import Flags, Floats
 
-Flags = NDArray[np.bool_]
 _MOVED = 0.08  # the change of a block, as a ratio, that counts towards an event
-_EVENT = 0.4  # the share of witnesses that must have moved
+_EVENT = 0.4  # the share of inliers that must have moved
 
 
 class Lighting(NamedTuple):
     """The frame is `gain * model + offset`."""
 
-    gain: Range  # (3, 1, 1), or (3, rows, cols) in an event
+    gain: Floats  # (3, 1, 1), or (3, rows, cols) in an event
     offset: float
     event: bool
 
@@ -42,19 +40,19 @@ def noise_of(blocks: Blocks) -> float:
 
 def measure(blocks: Blocks, noise: float, size: tuple[int, int]) -> Lighting:
     now, then = blocks.frame.sum(axis=0) / 3, blocks.model.sum(axis=0) / 3
-    witness = _witnesses(blocks, now, then, noise)
-    if np.count_nonzero(witness) < min(4, witness.size):
+    inlier = _inliers(blocks, now, then, noise)
+    if np.count_nonzero(inlier) < min(4, inlier.size):
         return UNCHANGED
-    now, then = now[witness], then[witness]
+    now, then = now[inlier], then[inlier]
     offset = _offset(now, then)
     ratios = np.maximum(blocks.frame - f(offset), 1) / np.maximum(blocks.model, 1)
-    gain = _quantile(ratios[:, witness], 0.5)[:, None, None]
+    gain = _quantile(ratios[:, inlier], 0.5)[:, None, None]
     if np.count_nonzero(np.abs(now - then) > _MOVED * then + 2) < _EVENT * now.size:
         return Lighting(gain, offset, False)
-    return Lighting(gain * _unevenness(ratios / gain, witness, _flat(blocks, 6 * noise + 16), size), offset, True)
+    return Lighting(gain * _unevenness(ratios / gain, inlier, _flat(blocks, 6 * noise + 16), size), offset, True)
 
 
-def _quantile(values: Range, share: float) -> Any:
+def _quantile(values: Floats, share: float) -> Any:
     rank = int(share * values.shape[-1])
     return np.partition(values, rank)[..., rank]
 
@@ -63,7 +61,7 @@ def _flat(blocks: Blocks, variance: float) -> Flags:
     return (blocks.usable > 0) & (np.maximum(blocks.frame_variance, blocks.model_variance) < variance)
 
 
-def _witnesses(blocks: Blocks, now: Range, then: Range, noise: float) -> Flags:
+def _inliers(blocks: Blocks, now: Floats, then: Floats, noise: float) -> Flags:
     usable = blocks.usable > 0
     count = np.count_nonzero(usable)
     textured = (blocks.correlation > 0.85) & (blocks.model_variance > 4)
@@ -79,7 +77,7 @@ def _witnesses(blocks: Blocks, now: Range, then: Range, noise: float) -> Flags:
     return flat if np.count_nonzero(flat) * 2 > count else textured
 
 
-def _offset(now: Range, then: Range) -> float:
+def _offset(now: Floats, then: Floats) -> float:
     """An offset, as from a thermal camera's own levels, where it explains much more than a gain alone."""
     error = np.abs(now - _quantile(now / then, 0.5) * then)
     plain = typical = _quantile(error, 0.7)
@@ -95,11 +93,11 @@ def _offset(now: Range, then: Range) -> float:
     return float(offset) if typical < 0.5 * plain and slope > 0.05 else 0.0
 
 
-def _unevenness(ratios: Range, witness: Flags, flat: Flags, size: tuple[int, int]) -> Range:
-    """A gain for each pixel, spread from the witnesses, and then from flat blocks that agree with them."""
+def _unevenness(ratios: Floats, inlier: Flags, flat: Flags, size: tuple[int, int]) -> Floats:
+    """A gain for each pixel, inpaint from the inliers, and then from flat blocks that agree with them."""
     logs = cv2.merge(list(np.log(ratios)))
-    trusted = witness
+    trusted = inlier
     for _ in range(6):
-        field = spread(logs, np.dstack([trusted.astype(f)] * 3))
-        trusted = witness | flat & (np.abs(logs - field).max(axis=2) < 0.1)
+        field = inpaint(logs, np.dstack([trusted.astype(f)] * 3))
+        trusted = inlier | flat & (np.abs(logs - field).max(axis=2) < 0.1)
     return np.stack([cv2.resize(plane, size[::-1]) for plane in cv2.split(np.exp(field))])

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from stereofg.models.fused.pixelwise import above, f, in_bands, inlined, kernel, ramp, square
+from stereofg._jit.pixelwise import above, f, in_bands, inlined, kernel, ramp, square
 from stereofg.models.fused.settings import Weights
-from stereofg.models.fused.spreading import spread
-from stereofg.models.interface import Bytes, Range
+from stereofg.models.inpainting import inpaint
+from stereofg.parameters.arrays import Bytes, Floats
 
 UNKNOWN = -1.0
 TRUSTED = 3  # frames for which a surface must be seen before it is the background
@@ -23,25 +23,25 @@ class Verdicts(NamedTuple):
     core: Bytes  # nearer, and clear of the halo
     level: Bytes
     farther: Bytes
-    camouflaged: Bytes  # of the core nearby, how much has the background's colour
+    camouflaged: Bytes  # of the core nearby, how much has the background's color
 
 
 class Ranges(NamedTuple):
     """Disparities here are UNKNOWN rather than NaN."""
 
-    disparity: Range
-    variance: Range
-    support: Range  # frames for the disparity, less frames against it
-    former: Range  # the disparity that a farther one replaced, in case that was a reflection or a mismatch
-    former_support: Range
-    guess: Range  # a smooth continuation of `disparity` into its holes
+    disparity: Floats
+    variance: Floats
+    support: Floats  # frames for the disparity, less frames against it
+    former: Floats  # the disparity that a farther one replaced, in case that was a reflection or a mismatch
+    former_support: Floats
+    guess: Floats  # a smooth continuation of `disparity` into its holes
     farther_for: Bytes  # frames
 
     @classmethod
     def blank(cls, size: tuple[int, int]) -> "Ranges":
         return cls._make([*np.zeros((6, *size), f), np.zeros(size, np.uint8)])
 
-    def start(self, disparity: Range | None, support: float) -> None:
+    def start(self, disparity: Floats | None, support: float) -> None:
         self.disparity[...] = UNKNOWN if disparity is None else disparity
         self.support[...] = np.where(self.disparity >= 0, support, 0)
         self.variance[...] = _FIRST_VARIANCE
@@ -52,21 +52,21 @@ class Ranges(NamedTuple):
         disparity, support = self.disparity[::4, ::4], self.support[::4, ::4]
         known = support >= np.clip(support.max(), 0.1, TRUSTED)
         if known.mean() > 0.15:  # a few patches say nothing about the rest
-            cv2.resize(spread(np.ascontiguousarray(disparity), known.astype(f)), self.guess.shape[::-1], self.guess)
+            cv2.resize(inpaint(np.ascontiguousarray(disparity), known.astype(f)), self.guess.shape[::-1], self.guess)
         else:
             self.guess[...] = UNKNOWN
 
-    def compare(self, disparity: Range, colour_distance: Range, age: int, from_stereo: bool, w: Weights) -> Verdicts:
+    def compare(self, disparity: Floats, color_distance: Floats, age: int, from_stereo: bool, w: Weights) -> Verdicts:
         votes = np.empty((3, *disparity.shape), np.uint8)
         least_support = f(min(age, TRUSTED) - 0.5)
-        in_bands(_compare, disparity.shape, disparity, colour_distance, *self[:6], least_support, w.range_step, votes)
+        in_bands(_compare, disparity.shape, disparity, color_distance, *self[:6], least_support, w.range_step, votes)
         nearer, level, farther = (cv2.blur(vote, (5, 5) if from_stereo else (3, 3)) for vote in votes)
         if not from_stereo:
             return Verdicts(nearer, cv2.min(cv2.add(nearer, nearer), votes[0]), level, farther, nearer)
         core = cv2.min(cv2.erode(cv2.dilate(nearer, square(1)), square(_HALO)), nearer)
-        return Verdicts(nearer, core, cv2.erode(level, square(1)), farther, _camouflaged(core, colour_distance, w))
+        return Verdicts(nearer, core, cv2.erode(level, square(1)), farther, _camouflaged(core, color_distance, w))
 
-    def learn(self, disparity: Range, objects: Bytes, verdicts: Verdicts, w: Weights) -> Bytes:
+    def learn(self, disparity: Floats, objects: Bytes, verdicts: Verdicts, w: Weights) -> Bytes:
         """Learn away from `objects`, and wherever a farther background has come into view, which is returned."""
         revealed, hidden = np.empty_like(objects), cv2.dilate(objects, square(2 * _HALO + 2))
         in_bands(
@@ -82,16 +82,16 @@ class Ranges(NamedTuple):
         )
         return revealed
 
-    def adopt(self, disparity: Range, where: Bytes) -> None:
+    def adopt(self, disparity: Floats, where: Bytes) -> None:
         """Take the frame's range `where` it says, and forget the halo of the old one where the frame has none."""
         where = where | cv2.dilate(where, square(2 * _HALO)) & (disparity < 0).view(np.uint8)
         cv2.copyTo(disparity, where, self.disparity)
         cv2.copyTo(np.where(disparity >= 0, f(TRUSTED), f(0)), where, self.support)
 
 
-def _camouflaged(core: Bytes, colour_distance: Range, w: Weights) -> Bytes:
+def _camouflaged(core: Bytes, color_distance: Floats, w: Weights) -> Bytes:
     inside = above(core[::4, ::4], 127)
-    alike = inside & ~above(colour_distance[::4, ::4], w.threshold)
+    alike = inside & ~above(color_distance[::4, ::4], w.threshold)
     ratio = cv2.divide(cv2.blur(alike, (11, 11)), cv2.blur(inside, (11, 11)), scale=255)
     return cv2.resize(ratio, core.shape[::-1], interpolation=cv2.INTER_NEAREST)
 
@@ -109,14 +109,14 @@ def _tolerance(disparity: float, variance: float, step: float) -> float:
 
 @kernel
 def _compare(
-    seen: Range,
-    colour_distance: Range,
-    disparity: Range,
-    variance: Range,
-    support: Range,
-    former: Range,
-    former_support: Range,
-    guess: Range,
+    seen: Floats,
+    color_distance: Floats,
+    disparity: Floats,
+    variance: Floats,
+    support: Floats,
+    former: Floats,
+    former_support: Floats,
+    guess: Floats,
     least_support: float,
     step: float,
     votes: Bytes,
@@ -130,7 +130,7 @@ def _compare(
             expected = learned if known else guessed
             tolerance = _tolerance(expected, variance[y, x], step) * (f(1) if known else f(2))
             full = f(255) if (now >= f(0)) & (expected >= f(0)) else f(0)
-            as_before = (abs(now - former[y, x]) < tolerance) & (colour_distance[y, x] < f(3))
+            as_before = (abs(now - former[y, x]) < tolerance) & (color_distance[y, x] < f(3))
             rise = f(0) if as_before & (former_support[y, x] > f(0)) else (now - expected) / tolerance
             votes[0, y, x] = np.int32(full * ramp(f(2) * rise - f(1.5)))
             votes[1, y, x] = np.int32(full * ramp(f(2) - f(2) * abs(rise)))
@@ -139,14 +139,14 @@ def _compare(
 
 @kernel
 def _learn(
-    seen: Range,
+    seen: Floats,
     hidden: Bytes,
     farther: Bytes,
-    disparity: Range,
-    variance: Range,
-    support: Range,
-    former: Range,
-    former_support: Range,
+    disparity: Floats,
+    variance: Floats,
+    support: Floats,
+    former: Floats,
+    former_support: Floats,
     farther_for: Bytes,
     step: float,
     revealed: Bytes,

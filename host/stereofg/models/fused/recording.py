@@ -6,8 +6,9 @@ from copy import deepcopy
 import numpy as np
 
 from stereofg.models.fused.ranges import UNKNOWN
-from stereofg.models.interface import Bytes, Observation, Range
+from stereofg.models.interface import Observation
 from stereofg.models.range_color import RangeColorModel
+from stereofg.parameters.arrays import Bytes, Floats
 
 _MOST_SAMPLES = 64
 _MOST_PIXELS = 5_000_000  # in all samples together, at 13 bytes each
@@ -15,10 +16,10 @@ _MOST_PIXELS = 5_000_000  # in all samples together, at 13 bytes each
 
 def survey(
     observations: Iterable[Observation], shape: tuple[int, int], channels: int
-) -> tuple[Bytes, Range, list[Observation]]:
+) -> tuple[Bytes, Floats, list[Observation]]:
     """A first background, and copies of evenly spaced frames, from one pass over a recording of any length.
 
-    That background is the farthest mode of range and colour, or else the commonest colour.
+    That background is the farthest mode of range and color, or else the commonest color.
     """
     most = min(max(_MOST_PIXELS // (shape[0] * shape[1]), 16), _MOST_SAMPLES)
     samples: list[Observation] = []

@@ -12,11 +12,11 @@ LONGEST_HOLD = 20 * 86400  # seconds; the clock of a pixel counts milliseconds i
 @dataclass(frozen=True, kw_only=True)
 class FusedSettings:
     hold: float = 600.0  # seconds after which a parked object becomes background
-    threshold: float = 3.4  # standard deviations of colour that speak neither for an object nor against one
+    threshold: float = 3.4  # standard deviations of color that speak neither for an object nor against one
     training_frames: int = 0  # masks that stay empty while a model that was not fitted learns
     shape_interval: int = 6  # frames from one set of descriptors to the next
     use_range: bool = True
-    use_colour: bool = True
+    use_color: bool = True
     use_shape: bool = True  # self-similarity descriptors
     use_texture: bool = True  # gradients
 
@@ -26,10 +26,10 @@ class FusedSettings:
         check_number("threshold", self.threshold, 1, 50)
         check_integer("training_frames", self.training_frames, 0, 10**9)
         check_integer("shape_interval", self.shape_interval, 1, 100)
-        for name in ("use_range", "use_colour", "use_shape", "use_texture"):
+        for name in ("use_range", "use_color", "use_shape", "use_texture"):
             if not isinstance(getattr(self, name), bool):
                 raise InputError(f"{name} must be true or false, not {getattr(self, name)!r}")
-        if not (self.use_range or self.use_colour or self.use_shape or self.use_texture):
+        if not (self.use_range or self.use_color or self.use_shape or self.use_texture):
             raise InputError("every cue is turned off: leave at least one on")
 
 
@@ -37,8 +37,8 @@ class Weights(NamedTuple):
     """A model file holds its own copy. Evidence is in units where a pixel that matches its background gives -1."""
 
     threshold: float = FusedSettings.threshold
-    slope: float = 0.5  # evidence for each standard deviation of colour
-    most: float = 3.0  # the most evidence that colour gives for an object
+    slope: float = 0.5  # evidence for each standard deviation of color
+    most: float = 3.0  # the most evidence that color gives for an object
     least: float = 1.0  # and against one
     luma_floor: float = 3.0  # grey levels of noise that are always allowed for
     chroma_floor: float = 2.6
@@ -61,7 +61,7 @@ class Weights(NamedTuple):
 
     texture_noise: float = 3.9  # grey levels of gradient that are always allowed for
     texture_share: float = 0.3  # the share by which a gradient may be off
-    texture_gate: float = 1.0  # standard deviations of colour from which replaced texture counts
+    texture_gate: float = 1.0  # standard deviations of color from which replaced texture counts
     replaced: float = 2.0  # the weight of replaced texture
     added: float = 0.5  # what a new edge takes back from that
     kept: float = 1.0  # the weight of kept texture
@@ -71,8 +71,8 @@ class Weights(NamedTuple):
     range_step: float = 0.6  # pixels of disparity that are always allowed for
     core: float = 2.5  # the weight of nearer range, clear of its halo
     near_bias: float = 0.9  # its weight within the halo
-    camouflage: float = 3.0  # how readily a core that has the background's colour earns that weight
-    near_gate: float = 1.8  # standard deviations of colour from which the halo is believed
+    camouflage: float = 3.0  # how readily a core that has the background's color earns that weight
+    near_gate: float = 1.8  # standard deviations of color from which the halo is believed
     halo_texture: float = 5.0  # how readily kept texture shows a shadow there
     level: float = 0.7  # the weight of range that agrees with the background
     level_tint: float = 3.5  # `tint` where it does
@@ -89,7 +89,7 @@ class Weights(NamedTuple):
     @classmethod
     def of(cls, settings: FusedSettings) -> "Weights":
         weights = cls(threshold=settings.threshold)
-        if not settings.use_colour:
+        if not settings.use_color:
             weights = weights._replace(most=-0.4, least=0.4, texture_gate=-1, near_gate=99, tint=0, least_mean=0)
         if not settings.use_texture:
             weights = weights._replace(replaced=0, added=0, kept=0, shadow_texture=0)

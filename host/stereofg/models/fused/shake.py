@@ -3,9 +3,8 @@
 import cv2
 import numpy as np
 
-from stereofg.images import Image
-from stereofg.models.fused.pixelwise import inlined, kernel
-from stereofg.models.interface import Bytes
+from stereofg._jit.pixelwise import inlined, kernel
+from stereofg.parameters.arrays import Array, Bytes
 
 _CELLS = 28  # a side of the grid of samples
 _SPAN = 3  # pixels across which a gradient is taken; a shaken frame is often blurred too
@@ -26,7 +25,7 @@ def find_shift(grey: Bytes, background: Bytes) -> tuple[int, int]:
     return _search(grey, points[:count], contrast, reach) if count >= 40 else (0, 0)
 
 
-def shifted(image: Image, dx: int, dy: int, outside: Image | None = None) -> Image:
+def shifted(image: Array, dx: int, dy: int, outside: Array | None = None) -> Array:
     """`image[y + dy, x + dx]`, written over `outside`, or else with its nearest edge where that is off the image."""
     if dx == dy == 0:
         return image
@@ -46,7 +45,7 @@ def _gradient(image: Bytes, y: int, x: int) -> tuple[np.int64, np.int64]:
 
 
 @kernel
-def _choose_points(background: Bytes, reach: int, points: Image) -> tuple[int, int]:
+def _choose_points(background: Bytes, reach: int, points: Array) -> tuple[int, int]:
     rows, cols = background.shape[0] - 2 * reach - _SPAN, background.shape[1] - 2 * reach - _SPAN
     count = contrast = 0
     for cell in range(_CELLS * _CELLS):
@@ -65,7 +64,7 @@ def _choose_points(background: Bytes, reach: int, points: Image) -> tuple[int, i
 
 
 @inlined
-def _mismatch(grey: Bytes, points: Image, every: int, dx: int, dy: int) -> int:
+def _mismatch(grey: Bytes, points: Array, every: int, dx: int, dy: int) -> int:
     total = 0
     for index in range(0, points.shape[0], every):
         across, down = _gradient(grey, points[index, 0] + dy, points[index, 1] + dx)
@@ -75,7 +74,7 @@ def _mismatch(grey: Bytes, points: Image, every: int, dx: int, dy: int) -> int:
 
 
 @kernel
-def _search(grey: Bytes, points: Image, contrast: int, reach: int) -> tuple[int, int]:
+def _search(grey: Bytes, points: Array, contrast: int, reach: int) -> tuple[int, int]:
     still = _mismatch(grey, points, 1, 0, 0)
     if still * 4 < contrast:
         return 0, 0

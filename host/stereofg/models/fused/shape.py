@@ -5,9 +5,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from stereofg.models.fused.pixelwise import f, inlined, kernel, ramp, square
+from stereofg._jit.pixelwise import f, inlined, kernel, ramp, square
 from stereofg.models.fused.settings import Weights
-from stereofg.models.interface import Bytes, Range
+from stereofg.parameters.arrays import Bytes, Floats
 
 STRIDE = 4
 _BINS = 80
@@ -15,7 +15,7 @@ _BINS = 80
 
 class Shapes(NamedTuple):
     descriptors: Bytes  # (rows / STRIDE, cols / STRIDE, bins): a running mean
-    usual: Range  # each descriptor's usual distance from it
+    usual: Floats  # each descriptor's usual distance from it
     change: Bytes  # (rows, cols): the last comparison, which serves until there are new descriptors
 
     @classmethod
@@ -51,7 +51,7 @@ def _distance(now: Bytes, then: Bytes, y: int, x: int) -> float:
 
 
 @kernel
-def _compare(descriptors: Bytes, model: Bytes, usual: Range, threshold: float, change: Bytes) -> None:
+def _compare(descriptors: Bytes, model: Bytes, usual: Floats, threshold: float, change: Bytes) -> None:
     for y in range(usual.shape[0]):
         for x in range(usual.shape[1]):
             excess = _distance(descriptors, model, y, x) / (threshold + f(1.5) * usual[y, x])
@@ -59,7 +59,7 @@ def _compare(descriptors: Bytes, model: Bytes, usual: Range, threshold: float, c
 
 
 @kernel
-def _learn(descriptors: Bytes, model: Bytes, usual: Range, near: Bytes) -> None:
+def _learn(descriptors: Bytes, model: Bytes, usual: Floats, near: Bytes) -> None:
     for y in range(usual.shape[0]):
         for x in range(usual.shape[1]):
             if near[y, x]:

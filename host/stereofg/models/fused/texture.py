@@ -5,9 +5,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from stereofg.models.fused.pixelwise import f, in_bands, inlined, kernel, ramp, square
+from stereofg._jit.pixelwise import f, in_bands, inlined, kernel, ramp, square
 from stereofg.models.fused.settings import Weights
-from stereofg.models.interface import Bytes, Range
+from stereofg.parameters.arrays import Bytes, Floats
 
 
 class Gradients(NamedTuple):
@@ -17,7 +17,7 @@ class Gradients(NamedTuple):
 
 
 class Textures(NamedTuple):
-    unreliable: Range  # 0 to 1: how far each pixel votes against its own background, as leaves do
+    unreliable: Floats  # 0 to 1: how far each pixel votes against its own background, as leaves do
 
     @classmethod
     def blank(cls, size: tuple[int, int]) -> "Textures":
@@ -87,7 +87,7 @@ def _compare(
 
 
 @kernel
-def _learn(votes: Bytes, clear: Bytes, rate: float, unreliable: Range) -> None:
+def _learn(votes: Bytes, clear: Bytes, rate: float, unreliable: Floats) -> None:
     for y in range(votes.shape[0]):
         for x in range(votes.shape[1]):
             against = max(f(votes[y, x]) - f(128), f(0.01)) * f(1 / 127)

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from stereofg.errors import InputError
+from stereofg.media.text import read_values
 from stereofg.rig.calibration import Calibration
 from stereofg.rig.formats import datasets, opencv, robotics, vendors
 from stereofg.rig.formats.fields import Fields, Hints
-from stereofg.textfiles import read_values
 
 
 def load_calibration(

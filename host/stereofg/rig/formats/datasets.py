@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from stereofg.choices import METRES_IN
+from stereofg.parameters.limits import METRES_IN
 from stereofg.rig.calibration import Calibration, Mode
 from stereofg.rig.camera import Camera
 from stereofg.rig.formats.fields import Fields, Hints
@@ -14,7 +14,7 @@ def is_kitti(fields: Fields) -> bool:
 
 
 def read_kitti(fields: Fields, hints: Hints) -> Calibration:
-    """Cameras 0 and 1 are the grey pair and 2 and 3 the colour pair, in metres from camera 0."""
+    """Cameras 0 and 1 are the grey pair and 2 and 3 the color pair, in metres from camera 0."""
     pair = hints.cameras or ((2, 3) if fields.find("P_rect_03", "P3") else (0, 1))
     raw = bool(fields.find("P_rect_00", "P_rect_02"))
     first, second = (fields.numbers(f"P_rect_0{number}" if raw else f"P{number}", 3, 4) for number in pair)

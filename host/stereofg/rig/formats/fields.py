@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stereofg.errors import InputError
-from stereofg.rig.camera import Floats
+from stereofg.parameters.arrays import Doubles
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Fields:
         value = self.values.get(_plain(name), default)
         return str(value).strip().strip('"').lower() if isinstance(value, str | int) else default
 
-    def numbers(self, name: str, *shape: int) -> Floats:
+    def numbers(self, name: str, *shape: int) -> Doubles:
         """The numbers of a list, of a list of rows, of a matrix with `data`, or of a line of text."""
         value = self[name]
         if isinstance(value, dict):

@@ -3,7 +3,8 @@
 from numpy.typing import ArrayLike
 
 from stereofg.errors import InputError
-from stereofg.rig.camera import Camera, Floats
+from stereofg.parameters.arrays import Doubles
+from stereofg.rig.camera import Camera
 
 _PINHOLE = ("pinhole", "plumb_bob", "rational_polynomial", "radtan", "radial-tangential", "perspective", "none", "")
 _FISHEYE = ("fisheye", "equidistant", "equi")
@@ -22,7 +23,7 @@ def unsupported(model: str) -> InputError:
     )
 
 
-def projected_pair(first: Floats, second: Floats) -> tuple[Camera, Camera, float]:
+def projected_pair(first: Doubles, second: Doubles) -> tuple[Camera, Camera, float]:
     """The cameras of two rectified 3x4 projections, and how far the second is to the right of the first."""
     left, right = Camera.from_matrix(first), Camera.from_matrix(second)
     across, down, _ = (first - second)[:, 3]

@@ -6,10 +6,9 @@ import os
 import cv2
 import numpy as np
 
-from stereofg.atomic import replacing
-from stereofg.choices import METRES_IN
 from stereofg.errors import InputError
-from stereofg.parameters.limits import check_choice
+from stereofg.media.drafts import replacing
+from stereofg.parameters.limits import METRES_IN, check_choice
 from stereofg.rig.calibration import Calibration, Mode
 from stereofg.rig.camera import Camera, rotation_matrix
 from stereofg.rig.formats.fields import Fields, Hints
@@ -89,7 +88,7 @@ def _unit(fields: Fields, hints: Hints, baseline: float) -> float:
         unit = "m" if baseline < 2 else "cm" if baseline < 25 else "mm"
         log.log(
             logging.INFO if baseline < 1 else logging.WARNING,
-            "The calibration names no unit: taking its baseline as %.4g %s (--calibration-unit sets it)",
+            "The calibration names no unit: taking its baseline as %.4g %s (`load_calibration(unit=)` sets it)",
             baseline,
             unit,
         )

@@ -3,8 +3,9 @@
 import numpy as np
 
 from stereofg.errors import InputError
+from stereofg.parameters.arrays import Doubles
 from stereofg.rig.calibration import Calibration, Mode
-from stereofg.rig.camera import Camera, Floats
+from stereofg.rig.camera import Camera
 from stereofg.rig.formats.fields import Fields, Hints
 from stereofg.rig.formats.lenses import lens_camera, projected_pair, unsupported
 
@@ -33,7 +34,7 @@ def read_ros(files: list[Fields]) -> Calibration:
     return Calibration((Mode.of_pair(left, right, right_turn.T @ left_turn, -baseline * right_turn[0], size),))
 
 
-def _ros_camera(fields: Fields) -> tuple[Camera, Floats, Floats, tuple[int, int]]:
+def _ros_camera(fields: Fields) -> tuple[Camera, Doubles, Doubles, tuple[int, int]]:
     saved = "projection_matrix" in fields
     matrix, distortion, turn, projection = _ROS_FILE if saved else _ROS_MESSAGE
     size = fields.size("image_width", "image_height") if saved else fields.size("width", "height")
@@ -51,7 +52,9 @@ def read_kalibr(fields: Fields, hints: Hints) -> Calibration:
     first, second = fields.section(f"cam{low}"), fields.section(f"cam{high}")
     cameras = _kalibr_camera(first), _kalibr_camera(second)
     if first.size("resolution") != second.size("resolution"):
-        raise InputError(f"cam{low} and cam{high} differ in resolution: choose a pair with --calibration-cameras")
+        raise InputError(
+            f"cam{low} and cam{high} differ in resolution: choose a pair with `load_calibration(cameras=)`"
+        )
     pose = np.eye(4)
     for link in range(low + 1, high + 1):
         pose = fields.section(f"cam{link}").numbers("T_cn_cnm1", 4, 4) @ pose

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from stereofg.choices import METRES_IN
 from stereofg.errors import InputError
+from stereofg.parameters.arrays import Doubles
+from stereofg.parameters.limits import METRES_IN
 from stereofg.rig.calibration import Calibration, Mode
-from stereofg.rig.camera import Camera, Floats, rotation_matrix
+from stereofg.rig.camera import Camera, rotation_matrix
 from stereofg.rig.formats.fields import Fields, Hints
 from stereofg.rig.formats.lenses import lens_camera, unsupported
 
@@ -35,13 +36,15 @@ def read_depthai(fields: Fields, hints: Hints) -> Calibration:
         raise InputError(f"no extrinsics link sockets {pair[0]} and {pair[1]}: calibrate the device again")
     size = left.size("width", "height")
     if size != right.size("width", "height"):
-        raise InputError(f"sockets {pair[0]} and {pair[1]} differ in size: choose a pair with --calibration-cameras")
+        raise InputError(
+            f"sockets {pair[0]} and {pair[1]} differ in size: choose a pair with `load_calibration(cameras=)`"
+        )
     pose = np.linalg.pinv(right_pose) @ left_pose
     mode = Mode.of_pair(_depthai_camera(left), _depthai_camera(right), pose[:3, :3], pose[:3, 3], size)
     return Calibration((mode,), crops=True)
 
 
-def _depthai_chain(sockets: Fields, socket: int) -> tuple[Floats, int]:
+def _depthai_chain(sockets: Fields, socket: int) -> tuple[Doubles, int]:
     """The pose from this socket to the last of its chain, and that socket."""
     pose = np.eye(4)
     for _ in sockets.values:

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stereofg
-from stereofg import threads
+from stereofg._jit import threads
 from stereofg.backends.cpu.stereo import match
 from stereofg.backends.golden import stereo as golden
 from stereofg.parameters import StereoParameters

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stereofg import threads
+from stereofg._jit import threads
 from stereofg.backends.cpu.similarity import describe
-from stereofg.backends.cpu.similarity_bins import BIN_WORDS, SLOTS, normalise
-from stereofg.backends.cpu.similarity_strips import LANES, MAX_STRIP
+from stereofg.backends.cpu.similarity.bins import BIN_WORDS, SLOTS, normalise
+from stereofg.backends.cpu.similarity.strips import LANES, MAX_STRIP
 from stereofg.backends.golden import similarity as golden
 from stereofg.parameters.similarity import BINS, NOISE_FLOOR, SimilarityParameters
 

@@ -128,7 +128,7 @@ def test_a_plain_object_walks_off_its_ghost_on_a_plain_wall(f_measure, wall, clo
     assert f_measure(mask, truth) > 0.9
 
 
-def test_objects_are_found_under_light_of_one_colour(flatland, f_measure):
+def test_objects_are_found_under_light_of_one_color(flatland, f_measure):
     segmenter = stereofg.Segmenter(backend="cpu")
     for box in [None] * 10 + [flatland.box]:
         mask = segmenter.process((flatland.view(box)[..., 1:2] * (1, 0.5, 0.9)).astype(np.uint8)).mask

@@ -1,0 +1,13 @@
+from ._jit.threads import set_threads as set_threads
+from .backends.features import disparity as disparity
+from .backends.features import features as features
+from .backends.features import self_similarity as self_similarity
+from .errors import DeviceError as DeviceError
+from .errors import InputError as InputError
+from .frames import Frame as Frame
+from .result import Blob as Blob
+from .result import Result as Result
+from .rig import Calibration as Calibration
+from .rig import load_calibration as load_calibration
+from .segmenter import Segmenter as Segmenter
+from .subtractor import BackgroundSubtractor as BackgroundSubtractor

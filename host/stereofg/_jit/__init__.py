@@ -1,0 +1,1 @@
+"""Numba's plumbing: compiling, vector types and threads."""

@@ -1,0 +1,1 @@
+"""A run from a source to its sinks: the one loop, the files that it writes, and the live preview."""

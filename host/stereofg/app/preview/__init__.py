@@ -1,0 +1,1 @@
+"""The page that shows a live run in a browser, and its controls."""

@@ -1,0 +1,14 @@
+from .folders import list_images as list_images
+from .outputs import LineWriter as LineWriter
+from .outputs import MaskFolder as MaskFolder
+from .outputs import check_outputs as check_outputs
+from .pictures import Display as Display
+from .pictures import disparity_picture as disparity_picture
+from .pictures import overlay as overlay
+from .recording import Recording as Recording
+from .recording import split_views as split_views
+from .stills import read_disparity as read_disparity
+from .stills import read_image as read_image
+from .stills import write_disparity as write_disparity
+from .stills import write_image as write_image
+from .video_writer import VideoWriter as VideoWriter
