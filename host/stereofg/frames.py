@@ -26,7 +26,7 @@ class Frame:
     timestamp: float | None = None
 
 
-def check_frame(item: object) -> Frame:
+def check_frame(item: object, depth_unit: float | None = None) -> Frame:
     """An image, a (left, right) pair or a `Frame` as a frame of checked images, with depth in metres."""
     if isinstance(item, tuple | list):
         if len(item) != 2:
@@ -39,7 +39,7 @@ def check_frame(item: object) -> Frame:
     return Frame(
         image,
         None if frame.right is None else check_right(frame.right, image),
-        None if frame.depth is None else depth_in_metres(frame.depth, image),
+        None if frame.depth is None else depth_in_metres(frame.depth, image, depth_unit),
         None if frame.timestamp is None else check_number("timestamp", frame.timestamp, -_LATEST_TIME, _LATEST_TIME),
     )
 
@@ -90,16 +90,16 @@ def check_right(right: object, left: Array) -> Array:
     return view
 
 
-def depth_in_metres(depth: object, image: Array) -> Floats:
-    """A depth map as metres, with NaN for unknown."""
+def depth_in_metres(depth: object, image: Array, unit: float | None = None) -> Floats:
+    """A depth map as metres, with NaN for unknown. Without a `unit`, integers are millimetres and floats metres."""
     if not isinstance(depth, np.ndarray) or depth.dtype.kind not in "uif" or depth.itemsize == 1:
         given = depth.dtype if isinstance(depth, np.ndarray) else type(depth).__name__
         raise InputError(f"depth must be an array of 16-bit millimetres or float metres, not {given}")
     if depth.shape not in (image.shape[:2], (*image.shape[:2], 1)):
         raise InputError(f"depth has shape {depth.shape} but the image is {image.shape[:2]}: register it to the image")
     metres = depth.reshape(image.shape[:2]).astype(np.float32, order="C")
-    if depth.dtype.kind != "f":
-        metres /= 1000
+    if unit or depth.dtype.kind != "f":
+        metres /= 1 / unit if unit else 1000
     metres[~((metres > 0) & (metres < np.inf))] = np.nan
     return metres
 

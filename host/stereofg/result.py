@@ -5,9 +5,11 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
+from stereofg.models.intake import through_nominal_rig
 from stereofg.models.interface import LIGHTING, Decision
-from stereofg.parameters.arrays import Bytes, Flags, Floats
+from stereofg.parameters.arrays import Array, Bytes, Flags, Floats
 from stereofg.rig import Geometry
 
 FOREGROUND = 255
@@ -16,7 +18,7 @@ SHADOW = 127
 
 @dataclass(frozen=True)
 class Blob:
-    """A connected piece of foreground: its box and area in input pixels, and its median depth in metres."""
+    """A connected piece of foreground: its box, area and centroid in input pixels, and its median depth in metres."""
 
     x: int
     y: int
@@ -24,6 +26,23 @@ class Blob:
     height: int
     area: int
     distance: float | None
+    centroid: tuple[float, float]  # (x, y)
+
+
+@dataclass(frozen=True)
+class WorkingFrame:
+    """A frame as the model saw it: rectified, and at the working size. Later stages are quicker here."""
+
+    geometry: Geometry
+    mask: Bytes
+    image: Bytes  # (rows, cols, 1 or 3)
+    disparity: Floats | None  # NaN where unknown; a depth map is here as the disparity of a nominal rig
+    background: Floats | None  # the background's disparity; the same array for as long as it is not renewed
+    from_stereo: bool
+
+    def metres(self, disparity: Floats) -> Floats | None:
+        """The depth that these disparities stand for; None if that is not known."""
+        return self.geometry.metres(disparity) if self.from_stereo else through_nominal_rig(disparity)
 
 
 class Result:
@@ -32,9 +51,8 @@ class Result:
     def __init__(
         self,
         decision: Decision,
-        geometry: Geometry,
+        working: WorkingFrame,
         *,
-        disparity: Floats | None,
         depth: Floats | None,
         ignore: Flags | None,
         shadows: bool,
@@ -42,6 +60,9 @@ class Result:
         timestamp: float,
         events: tuple[str, ...],
     ) -> None:
+        geometry = working.geometry
+        self.working = working
+        self.ignore = ignore
         self.index = index
         self.timestamp = timestamp
         self.events = events
@@ -52,7 +73,7 @@ class Result:
             self.mask = np.where(ignore, np.uint8(0), self.mask)
         self._cues = decision.cues
         self._geometry = geometry
-        self._disparity = disparity
+        self._disparity = working.disparity if working.from_stereo else None
         self._depth = depth
 
     @property
@@ -72,6 +93,14 @@ class Result:
         return input_depth(self._disparity, self._geometry)
 
     @cached_property
+    def points(self) -> Floats | None:
+        """(rows, cols, 3) metres in the left camera's frame, NaN where unknown; None without depth or a camera.
+
+        x is to the right, y down and z forward.
+        """
+        return None if self.depth is None else self._geometry.points(self.depth, rectified=self.working.from_stereo)
+
+    @cached_property
     def cues(self) -> dict[str, Bytes]:
         """What each cue or stage of the method saw, as masks."""
         return {name: self._geometry.mask_to_input(picture) for name, picture in self._cues.items()}
@@ -79,17 +108,31 @@ class Result:
     @cached_property
     def blobs(self) -> list[Blob]:
         """The pieces of foreground, largest first."""
-        count, labels, stats, _ = cv2.connectedComponentsWithStats((self.mask == FOREGROUND).view(np.uint8))
+        labels, stats, centroids, order = self._components
         blobs = []
-        for label in range(1, count):
+        for label in order:
             x, y, width, height, area = stats[label].tolist()
             distance = None
             if self.depth is not None:
                 box = np.s_[y : y + height, x : x + width]
                 known = self.depth[box][(labels[box] == label) & np.isfinite(self.depth[box])]
                 distance = float(np.median(known)) if known.size else None
-            blobs.append(Blob(x, y, width, height, area, distance))
-        return sorted(blobs, key=lambda blob: -blob.area)
+            blobs.append(Blob(x, y, width, height, area, distance, tuple(centroids[label].tolist())))
+        return blobs
+
+    @cached_property
+    def labels(self) -> NDArray[np.int32]:
+        """0 for the background, and n for the pixels of `blobs[n - 1]`."""
+        labels, _, _, order = self._components
+        ranks = np.zeros(len(order) + 1, np.int32)
+        ranks[order] = np.arange(1, len(ranks))
+        return ranks[labels]
+
+    @cached_property
+    def _components(self) -> tuple[Array, Array, Array, Array]:
+        """OpenCV's labels, statistics and centroids, and its labels of foreground in order of falling area."""
+        _, labels, stats, centroids = cv2.connectedComponentsWithStats((self.mask == FOREGROUND).view(np.uint8))
+        return labels, stats, centroids, 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable")
 
     def __repr__(self) -> str:
         return f"<Result {self.index} at {self.timestamp:.3f} s, {np.mean(self.mask == FOREGROUND):.1%} foreground>"

@@ -1,10 +1,10 @@
 """The segmenter: frames in, masks out."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,8 +17,18 @@ from stereofg.models.interface import LIGHTING, BackgroundModel, Observation
 from stereofg.models.storage import Learned, reading_model, write_model
 from stereofg.parameters import StereoParameters
 from stereofg.parameters.arrays import Array, Bytes, Floats
-from stereofg.result import Result, input_depth, input_disparity
+from stereofg.result import Result, WorkingFrame, input_depth, input_disparity
 from stereofg.rig import Calibration, Geometry
+
+_SNAPSHOT_INTERVAL = 32  # frames between two copies of the background's range, which changes slowly
+
+
+class _Snapshot(NamedTuple):
+    """What results carry of the model. They may be kept, while the model itself goes on changing."""
+
+    model: BackgroundModel | None = None
+    disparity: Floats | None = None
+    age: int = 0  # frames for which this model has been trained
 
 
 class Segmenter:
@@ -34,6 +44,9 @@ class Segmenter:
         working_width: wider frames are shrunk to this inside. The default suits the frames. Results keep their size.
         vertical_offset: input pixels by which the right view is too low after rectifying. The default is measured.
         check: refuse views that are swapped or not rectified, and measure the offset and the search that they need.
+        rectified: whether the views are rectified already, though `calibration` describes the raw ones.
+        intrinsics: (fx, fy, cx, cy) in pixels, of frames that come with depth maps or are rectified already.
+        depth_unit: the metres in one unit of a depth map. The default is 0.001 for integers and 1 for floats.
         ignore: an array of the frame's size. Pixels that are nonzero in it are always background.
         shadows: label cast shadows 127 instead of 0.
         settings: the method's own, such as `hold` or `training_frames`.
@@ -51,6 +64,9 @@ class Segmenter:
         working_width: int | None = None,
         vertical_offset: float | None = None,
         check: bool = True,
+        rectified: bool | None = None,
+        intrinsics: Sequence[float] | None = None,
+        depth_unit: float | None = None,
         ignore: Array | None = None,
         shadows: bool = False,
         **settings: Any,
@@ -65,6 +81,9 @@ class Segmenter:
             working_width=working_width,
             vertical_offset=vertical_offset,
             check=check,
+            rectified=rectified,
+            intrinsics=intrinsics,
+            depth_unit=depth_unit,
             ignore=ignore,
             shadows=bool(shadows),
             **settings,
@@ -92,6 +111,7 @@ class Segmenter:
     def _start(self, config: Config, learned: Learned) -> None:
         self.config, self.learned = config, learned
         self._intake = Intake(config.backend, config.rig, model_class(config.method), config.settings)
+        self._snapshot = _Snapshot()
 
     @property
     def backend(self) -> str:
@@ -211,7 +231,7 @@ class Segmenter:
         self.close()
 
     def _submit(self, item: Any, before: Source | None, *, fitting: bool = False) -> Job:
-        frame = check_frame(item)
+        frame = check_frame(item, self.config.rig.depth_unit)
         source = self._intake.source_after(frame, before, learn=not self.frozen, fitting=fitting)
         self._check_ignore(source)
         return self._intake.submit(frame, source, learn=not self.frozen, fitting=fitting)
@@ -248,10 +268,17 @@ class Segmenter:
             events.append(LIGHTING)
         decision = model.process(seen, learn=learn)
         self.learned = Learned(source, model, clock, before.frozen)
+        working = WorkingFrame(
+            source.rig.geometry,
+            decision.mask,
+            seen.image,
+            seen.disparity,
+            self._background_snapshot(model) if source.format.range_source else None,
+            from_stereo=source.format.range_source != "depth",
+        )
         return Result(
             decision,
-            source.rig.geometry,
-            disparity=seen.disparity if job.frame.depth is None else None,
+            working,
             depth=job.frame.depth,
             ignore=self.config.ignore,
             shadows=self.config.shadows,
@@ -259,3 +286,13 @@ class Segmenter:
             timestamp=clock.timestamp,
             events=tuple(dict.fromkeys([*events, *decision.events])),
         )
+
+    def _background_snapshot(self, model: BackgroundModel) -> Floats | None:
+        """A recent copy of the background's disparity. A young model is copied more often."""
+        if not model.trained:
+            return None
+        _, disparity, age = self._snapshot if self._snapshot.model is model else _Snapshot()
+        if age % _SNAPSHOT_INTERVAL == 0 or age.bit_count() == 1:
+            disparity = model.background()[1].copy()
+        self._snapshot = _Snapshot(model, disparity, age + 1)
+        return disparity

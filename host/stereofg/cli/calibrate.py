@@ -1,14 +1,12 @@
 """`stereofg calibrate`: from views of a chessboard to a calibration file."""
 
 import logging
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from stereofg.cli import options
-from stereofg.parameters.limits import METRES_IN
 
 if TYPE_CHECKING:
     from stereofg.media import Recording
@@ -19,16 +17,10 @@ log = logging.getLogger(__name__)
 _POOR = 1.0  # pixels of RMS error
 
 
-def _metres(context: click.Context, parameter: click.Parameter, text: str) -> float:
-    if not (match := re.fullmatch(rf"\s*(\d*\.?\d+(?:e-?\d+)?)\s*({'|'.join(METRES_IN)})?\s*", text.lower())):
-        raise click.BadParameter(f"{text!r} is not a length: write it as 25mm, 2.5cm, 1in or 0.025")
-    return float(match[1]) * METRES_IN[match[2] or "m"]
-
-
 @click.command()
 @options.pair_arguments
 @click.option("--board", type=options.Pair(), default="9x6", metavar="CxR", help="Inner corners across and down.")
-@click.option("--square", required=True, callback=_metres, metavar="LENGTH", help="A square's side: 25mm, or metres.")
+@click.option("--square", required=True, type=options.Length(), help="A square's side: 25mm, or metres.")
 @click.option("-o", "--output", type=options.PATH, default="calibration.yml", metavar="FILE", help=".yml, .xml, .json.")
 @click.option("--picture", type=options.PATH, metavar="IMAGE", help="A rectified pair. [beside the output]")
 @click.option("--pairs", type=click.IntRange(4), default=40, metavar="N", help="At most this many, across the input.")

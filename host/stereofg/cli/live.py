@@ -27,6 +27,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @click.option("--pixel-format", metavar="FOURCC", help="Such as MJPG, YUYV or Y16. [MJPG for two views]")
 @click.option("--timeout", type=float, default=5.0, metavar="SECONDS", help="Reopen a source that is still this long.")
 @click.option("--depth", metavar="DEPTH", help="With files: 16-bit millimetres or float metres for each frame.")
+@options.depth_unit_option
 @options.file_options
 @click.option("--duration", type=_POSITIVE, metavar="SECONDS", help="Stop after this long. [never]")
 @click.option("--preview/--no-preview", default=True, help="Serve a page with the pictures and the controls.")

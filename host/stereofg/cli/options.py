@@ -57,6 +57,30 @@ class Stretch(click.ParamType):
         return slice(*(int(part) if part else None for part in text.split(":")))
 
 
+class Length(click.ParamType):
+    """A number with a unit, or without one in metres, as metres."""
+
+    name = "length"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        pattern = rf"\s*(\d*\.?\d+(?:e-?\d+)?)\s*({'|'.join(METRES_IN)})?\s*"
+        if not (match := re.fullmatch(pattern, str(value).lower())):
+            self.fail(f"{value!r} is not a length: write it as 25mm, 2.5cm, 1in or 0.025")
+        return float(match[1]) * METRES_IN[match[2] or "m"]
+
+
+class Numbers(click.ParamType):
+    """Numbers with commas between them."""
+
+    name = "numbers"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[float, ...]:
+        try:
+            return tuple(map(float, value.split(",") if isinstance(value, str) else value))
+        except ValueError:
+            self.fail(f"{value!r} is not a list of numbers, as in {param.metavar if param else 'A,B'}")
+
+
 def _together(*options: Decorator) -> Decorator:
     def decorate(command: Callback) -> Callback:
         for option in reversed(options):
@@ -136,7 +160,18 @@ _search_options = _bundled(
     click.option("--check/--no-check", default=None, help="Stop if the views are swapped or not rectified. [check]"),
 )
 
-rig_options = _together(calibration_options, _search_options)
+_camera_options = _bundled(
+    "chosen",
+    click.option("--rectified/--no-rectified", default=None, help="The views are rectified already. [measured]"),
+    click.option("--intrinsics", type=Numbers(), metavar="FX,FY,CX,CY", help="Of depth maps or rectified views."),
+)
+
+rig_options = _together(calibration_options, _camera_options, _search_options)
+
+depth_unit_option = _bundled(
+    "chosen",
+    click.option("--depth-unit", type=Length(), help="One unit of depth, as in 0.25mm. [1mm, or 1m for floats]"),
+)
 
 engine_options = _bundled(
     "chosen",

@@ -18,6 +18,7 @@ from stereofg.errors import InputError
 @click.argument("left")
 @options.view_options
 @click.option("--depth", metavar="DEPTH", help="Depth for each frame: 16-bit millimetres or float metres.")
+@options.depth_unit_option
 @options.output_options
 @options.model_file_option
 @options.model_options

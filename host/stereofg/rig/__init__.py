@@ -2,7 +2,7 @@
 
 from stereofg.rig.calibration import Calibration, Mode
 from stereofg.rig.camera import Camera
-from stereofg.rig.formats import load_calibration
+from stereofg.rig.formats import calibration_from_camera_info, load_calibration
 from stereofg.rig.geometry import Geometry
 
-__all__ = ["Calibration", "Camera", "Geometry", "Mode", "load_calibration"]
+__all__ = ["Calibration", "Camera", "Geometry", "Mode", "calibration_from_camera_info", "load_calibration"]

@@ -32,6 +32,7 @@ class Mode:
     translation: tuple[float, ...]  # metres
     size: tuple[int, int] | None  # (width, height), where the file gives it
     rectified: bool = False  # the pictures are used as they are, and the principal points may differ in x
+    projections: tuple[Camera, ...] | None = None  # the cameras of the views that the rig's own software rectifies
 
     def __post_init__(self) -> None:
         for side in self.size or ():
@@ -68,6 +69,15 @@ class Mode:
         """Metres between the cameras."""
         return math.hypot(*self.translation)
 
+    def as_rectified(self, camera: Camera | None = None) -> Self:
+        """This rig for views that are rectified already, onto `camera` or else onto the file's own projections."""
+        if self.rectified:
+            return self
+        if not (cameras := (camera, camera) if camera else self.projections):
+            raise InputError("the calibration does not give the rectified views' focal length: pass `intrinsics`")
+        left, right = cameras
+        return self.of_rectified(left, right, self.baseline, self.size)
+
     def rectifying_rotations(self) -> tuple[Doubles, Doubles]:
         """For each camera, the turn to axes that both share, with x along the baseline (Bouguet's method)."""
         half = rotation_matrix(np.array(self.rotation) / 2)
@@ -84,6 +94,16 @@ class Calibration:
 
     modes: tuple[Mode, ...]
     crops: bool = False  # the camera makes other aspect ratios by cropping about the centre
+
+    @property
+    def baseline(self) -> float:
+        """Metres between the cameras."""
+        return self.modes[0].baseline
+
+    @property
+    def sizes(self) -> list[tuple[int, int]]:
+        """The (width, height) of one view in each mode. The list is empty if the file names no size."""
+        return [mode.size for mode in self.modes if mode.size]
 
     def for_shape(self, shape: tuple[int, int]) -> Mode:
         """The rig for frames of (rows, cols), scaled from the mode that fits them best."""
@@ -103,7 +123,8 @@ class Calibration:
         if self.crops:
             x_scale = y_scale = max(x_scale, y_scale)
         change = x_scale, y_scale, (width * x_scale - cols) / 2, (height * y_scale - rows) / 2
-        return replace(mode, left=mode.left.resized(*change), right=mode.right.resized(*change), size=(cols, rows))
+        left, right, *projections = (one.resized(*change) for one in (mode.left, mode.right, *(mode.projections or ())))
+        return replace(mode, left=left, right=right, size=(cols, rows), projections=tuple(projections) or None)
 
     def to_dict(self) -> dict[str, Any]:
         """JSON values from which `from_dict` makes an equal calibration."""
@@ -113,12 +134,17 @@ class Calibration:
     def from_dict(cls, values: dict[str, Any]) -> Self:
         try:
             values = _retyped(values, tuple)
-            modes = [
-                Mode(**mode | {side: Camera(**mode[side]) for side in ("left", "right")}) for mode in values["modes"]
-            ]
-            return cls(tuple(modes), values["crops"])
+            return cls(tuple(map(_mode_from, values["modes"])), values["crops"])
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"the saved calibration is damaged ({error})") from error
+
+
+def _mode_from(values: dict[str, Any]) -> Mode:
+    cameras: dict[str, Any] = {side: Camera(**values[side]) for side in ("left", "right")}
+    if values.get("projections") is not None:
+        left, right = values["projections"]
+        cameras["projections"] = Camera(**left), Camera(**right)
+    return Mode(**values | cameras)
 
 
 def _retyped(value: Any, sequence: type) -> Any:

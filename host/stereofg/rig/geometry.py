@@ -10,6 +10,7 @@ import numpy as np
 from stereofg.parameters.arrays import Array, Bytes, Doubles, Floats
 from stereofg.parameters.limits import MAX_SIDE, check_frame_size, check_integer, check_number
 from stereofg.rig.calibration import Calibration
+from stereofg.rig.camera import Camera, transform
 from stereofg.rig.warps import Rectification, Scaling, sample_maps
 
 _OUTLINE_BLUR = 0.6  # working pixels: rounds a staircase off, and keeps a line one pixel wide
@@ -20,7 +21,8 @@ class Geometry:
     """Maps frames of `input_shape` (rows, cols) to the working frame, and results back onto the left input.
 
     The working frame is at most `working_width` wide, and holds all that the left camera sees. `vertical_offset` is
-    how many input pixels lower a point lies in the rectified right view than in the left.
+    how many input pixels lower a point lies in the rectified right view than in the left. `camera` is that of frames
+    that have no calibration, such as a depth camera's.
     """
 
     def __init__(
@@ -28,6 +30,7 @@ class Geometry:
         input_shape: tuple[int, int],
         *,
         calibration: Calibration | None = None,
+        camera: Camera | None = None,
         working_width: int | None = None,
         vertical_offset: float = 0.0,
     ) -> None:
@@ -39,11 +42,12 @@ class Geometry:
         mode = calibration.for_shape(self.input_shape) if calibration else None
         self._warp: Rectification | Scaling
         if mode is None or mode.rectified:
-            self._warp = Scaling(self.input_shape, width)
+            self._warp = Scaling(self.input_shape, width, mode.left if mode else camera)
         else:
             self._warp = Rectification(mode, self.input_shape, width)
         self.shape = self._warp.shape
         self.scale = self._warp.scale  # working pixels per input pixel
+        self.matrix: Doubles | None = self._warp.matrix  # of the working frame's pinhole camera, if that is known
         self.rectifies = isinstance(self._warp, Rectification)
         self._left_as_given = not self.rectifies and self.shape == self.input_shape
         self.identity = self._left_as_given and not self.vertical_offset
@@ -109,6 +113,24 @@ class Geometry:
     def points_to_input(self, cols: Doubles, rows: Doubles, view: str = "left") -> tuple[Doubles, Doubles]:
         """Where points of the working frame lie in the `"left"` or `"right"` input, which may be outside it."""
         return self._warp.to_input(cols, rows + self._lowered(view), view)
+
+    def points(self, depth: Floats, *, rectified: bool) -> Floats | None:
+        """Each pixel of the left input as (x, y, z) in the left camera's frame; None if the camera is not known.
+
+        `depth` is along the `rectified` optical axis, as stereo measures it, or else along the camera's own.
+        """
+        if self.matrix is None:
+            return None
+        along = depth if rectified else depth / self._rays[..., 2]
+        return self._rays * along[..., None]
+
+    @cached_property
+    def _rays(self) -> Floats:
+        """For each pixel of the left input, the point that it sees at a depth of 1 along the rectified axis."""
+        assert self.matrix is not None
+        inverse = np.linalg.inv(self.matrix)
+        x, y = sample_maps(lambda cols, rows: transform(inverse, *self._warp.to_working(cols, rows)), self.input_shape)
+        return np.dstack([x, y, np.ones_like(x)]) @ self._warp.turn.astype(np.float32)
 
     def _lowered(self, view: str) -> float:
         return {"left": 0.0, "right": self.vertical_offset * self.scale}[view]

@@ -6,11 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from stereofg.errors import InputError
 from stereofg.frames import Frame, FrameFormat, check_frame
 from stereofg.parameters import StereoParameters
 from stereofg.parameters.limits import MAX_SIDE, check_flag, check_integer, check_number
 from stereofg.rig.calibration import Calibration
+from stereofg.rig.camera import Camera
 from stereofg.rig.check import Alignment, RigCheck
 from stereofg.rig.geometry import Geometry
 
@@ -39,6 +42,9 @@ class RigOptions:
     aggregation: str = StereoParameters.aggregation
     vertical_offset: float | None = None
     check: bool = True
+    rectified: bool | None = None  # whether the views are rectified already, though the calibration is of raw ones
+    intrinsics: tuple[float, float, float, float] | None = None  # fx, fy, cx, cy of frames that have no distortion
+    depth_unit: float | None = None  # metres
 
     def __post_init__(self) -> None:
         if not isinstance(self.calibration, Calibration | None):
@@ -49,12 +55,33 @@ class RigOptions:
         if self.vertical_offset is not None:
             check_number("vertical_offset", self.vertical_offset, -MAX_SIDE, MAX_SIDE)
         check_flag("check", self.check)
+        if self.rectified is not None:
+            check_flag("rectified", self.rectified)
+        if self.intrinsics is not None:
+            object.__setattr__(self, "intrinsics", _checked_intrinsics(self.intrinsics))
+        if self.depth_unit is not None:
+            check_number("`depth_unit`, in metres,", self.depth_unit, 1e-7, 1)
         self.stereo()
+
+    @property
+    def camera(self) -> Camera | None:
+        return Camera(*self.intrinsics) if self.intrinsics else None
 
     def stereo(self) -> StereoParameters:
         """The search before any frame has widened it."""
         disparities = StereoParameters.disparities if self.disparities is None else self.disparities
         return StereoParameters(disparities=disparities, aggregation=self.aggregation)
+
+
+def _checked_intrinsics(values: object) -> tuple[float, ...]:
+    numbers = np.asarray(values, object)
+    if numbers.shape != (4,):
+        raise InputError(f"`intrinsics` must be the four numbers fx, fy, cx and cy in pixels, not {values!r}")
+    limits = {"fx": (1, 1e6), "fy": (1, 1e6), "cx": (-1e6, 1e6), "cy": (-1e6, 1e6)}
+    return tuple(
+        check_number(f"{name} of `intrinsics`", number, *limits[name])
+        for name, number in zip(limits, numbers, strict=True)
+    )
 
 
 def working_width_for(rows: int, cols: int, *, stereo: bool) -> int:
@@ -84,9 +111,13 @@ class RigSetup:
     @classmethod
     def start(cls, options: RigOptions, frames: FrameFormat) -> Self:
         width = options.working_width or working_width_for(*frames.shape, stereo=frames.range_source == "stereo")
+        calibration = options.calibration
+        if calibration and options.rectified:
+            calibration = Calibration((calibration.for_shape(frames.shape).as_rectified(options.camera),))
         geometry = Geometry(
             frames.shape,
-            calibration=options.calibration,
+            calibration=calibration,
+            camera=options.camera,
             working_width=width,
             vertical_offset=options.vertical_offset or 0.0,
         )
@@ -149,6 +180,7 @@ class RigSetup:
         return Geometry(
             geometry.input_shape,
             calibration=geometry.calibration,
+            camera=self.options.camera,
             working_width=geometry.shape[1],
             vertical_offset=offset,
         )

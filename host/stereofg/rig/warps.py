@@ -10,7 +10,7 @@ from stereofg.errors import InputError
 from stereofg.parameters.arrays import Doubles, Floats
 from stereofg.parameters.limits import check_frame_size
 from stereofg.rig.calibration import Mode
-from stereofg.rig.camera import transform
+from stereofg.rig.camera import Camera, transform
 
 _WIDEST = math.tan(math.radians(62))  # a flat picture of more than this off the axis is nearly all margin
 _KNOTS = 160
@@ -19,10 +19,14 @@ _KNOTS = 160
 class Scaling:
     """For views that need no rectifying."""
 
-    def __init__(self, input_shape: tuple[int, int], width: int) -> None:
+    def __init__(self, input_shape: tuple[int, int], width: int, camera: Camera | None) -> None:
         self.scale = width / input_shape[1]
         self.shape = max(1, round(input_shape[0] * self.scale)), width
         self._y_scale = self.shape[0] / input_shape[0]
+        x, y = self.to_working(*np.zeros(2))
+        resizing = np.array([[self.scale, 0, x], [0, self._y_scale, y], [0, 0, 1]])
+        self.matrix = resizing @ camera.matrix if camera else None
+        self.turn = np.eye(3)
 
     def to_input(self, cols: Doubles, rows: Doubles, view: str) -> tuple[Doubles, Doubles]:
         return (cols + 0.5) / self.scale - 0.5, (rows + 0.5) / self._y_scale - 0.5
@@ -46,6 +50,7 @@ class Rectification:
         self.shape = max(1, math.ceil(focal * np.ptp(y) - 1e-6)), width
         check_frame_size(*self.shape)
         ideal = np.array([[focal, 0, -focal * x.min() - 0.5], [0, focal, -focal * y.min() - 0.5], [0, 0, 1]])
+        self.matrix, self.turn = ideal, turns["left"]
         self._from_rays = {view: ideal @ turn for view, turn in turns.items()}
 
     def to_input(self, cols: Doubles, rows: Doubles, view: str) -> tuple[Doubles, Doubles]:

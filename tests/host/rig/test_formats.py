@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stereofg import InputError
-from stereofg.rig import Calibration, Geometry, load_calibration
+from stereofg.rig import Calibration, Geometry, calibration_from_camera_info, load_calibration
 
 SIZE = 1280, 720
 K1 = np.array([[700.0, 0, 650], [0, 704, 352], [0, 0, 1]])
@@ -248,6 +248,17 @@ def test_a_guessed_unit_and_size_are_said_and_can_be_overruled(load, caplog):
     assert "1280x720" in caplog.text
     told = load(text, unit="mm", size=(1344, 756)).for_shape((378, 672))
     assert (told.left.fx, told.baseline) == pytest.approx((350, 0.012), rel=1e-3)
+
+
+def test_camera_info_messages_give_what_their_files_give(load):
+    messages = [
+        {"header": {"frame_id": "eye"}, "width": 1280, "height": 720, "distortion_model": "plumb_bob"}
+        | {"k": matrix.ravel(), "d": tuple(distortion), "r": turn.ravel().tolist(), "p": ideal.ravel()}
+        for matrix, distortion, turn, ideal in ((K1, D1, R1, P1), (K2, D2, R2, P2))
+    ]
+    calibration = calibration_from_camera_info(*messages)
+    assert calibration == load(*FORMATS["ros"][1:])
+    assert (calibration.sizes, calibration.baseline) == ([SIZE], pytest.approx(np.linalg.norm(T)))
 
 
 def test_another_pair_of_cameras_can_be_chosen(load):

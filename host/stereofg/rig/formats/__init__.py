@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from stereofg.errors import InputError
 from stereofg.media.text import read_values
@@ -30,6 +31,11 @@ def load_calibration(
         return replace(calibration, modes=tuple(replace(mode, size=mode.size or size) for mode in calibration.modes))
     except InputError as error:
         raise InputError(f"calibration {' and '.join(map(str, paths))}: {error}") from error
+
+
+def calibration_from_camera_info(left: dict[str, Any], right: dict[str, Any]) -> Calibration:
+    """From the fields of two ROS 1 or ROS 2 `CameraInfo` messages, in either order. Matrices are lists or arrays."""
+    return robotics.read_ros([Fields(left, "the left camera_info"), Fields(right, "the right camera_info")])
 
 
 def _read(files: list[Fields], hints: Hints) -> Calibration:

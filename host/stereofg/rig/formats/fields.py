@@ -52,6 +52,7 @@ class Fields:
         value = self[name]
         if isinstance(value, dict):
             value = Fields(value, name)["data"]
+        value = np.asarray(value, object).tolist() if isinstance(value, np.ndarray | tuple) else value
         rows = value if isinstance(value, list) else [value]
         cells = (cell for row in rows for cell in (row if isinstance(row, list) else [row]))
         numbers = np.array([number for cell in cells for number in self._parse(name, cell)], float)

@@ -1,5 +1,7 @@
 """ROS camera_info and Kalibr's camera chain. Both are in metres."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stereofg.errors import InputError
@@ -31,7 +33,8 @@ def read_ros(files: list[Fields]) -> Calibration:
     plain = not any(left.distortion + right.distortion) and np.allclose([left_turn, right_turn], np.eye(3))
     if plain and np.allclose([left.matrix, right.matrix], [ideal_left.matrix, ideal_right.matrix]):
         return Calibration((Mode.of_rectified(ideal_left, ideal_right, baseline, size),))
-    return Calibration((Mode.of_pair(left, right, right_turn.T @ left_turn, -baseline * right_turn[0], size),))
+    mode = Mode.of_pair(left, right, right_turn.T @ left_turn, -baseline * right_turn[0], size)
+    return Calibration((replace(mode, projections=(ideal_left, ideal_right)),))
 
 
 def _ros_camera(fields: Fields) -> tuple[Camera, Doubles, Doubles, tuple[int, int]]:
