@@ -21,5 +21,5 @@ CORES = {
     "stereo": Core(partial(StereoCore, StereoParameters(disparities=64), max_width=640), 100),
     "stereo-128": Core(partial(StereoCore, StereoParameters(disparities=128), max_width=640), 150),
     "stereo-sgm": Core(partial(StereoCore, StereoParameters(disparities=64, aggregation="sgm"), max_width=640), 102),
-    "similarity": Core(partial(SimilarityCore, SimilarityParameters(), max_width=640, lanes=28), 100),
+    "similarity": Core(partial(SimilarityCore, SimilarityParameters(), max_width=640, lanes=80, beat_bins=8), 150),
 }

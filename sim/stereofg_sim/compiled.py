@@ -21,9 +21,10 @@ from stereofg_hdl.yosys import run_yosys, to_rtlil
 
 _LIBRARY = "design.so"
 _SHIM = (files(__package__) / "shim.cpp").read_text()
+# Without the first opt_clean, Yosys 0.71 may stop at a register with a constant bit and two names.
 _SCRIPT = (
-    "read_rtlil design.il; hierarchy -top top; proc; flatten; opt -purge -nosdff; wreduce; splitnets -driver;"
-    " opt_clean -purge; write_cxxrtl -g0 design.cpp"
+    "read_rtlil design.il; hierarchy -top top; proc; flatten; opt_clean; opt -purge -nosdff; wreduce;"
+    " splitnets -driver; opt_clean -purge; write_cxxrtl -g0 design.cpp"
 )
 _FLAGS = ("-std=c++17", "-O1", "-DNDEBUG", "-shared", "-fPIC")
 

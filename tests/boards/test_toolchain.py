@@ -11,7 +11,7 @@ from stereofg_boards.cores import CORES
 from stereofg_boards.harness import HarnessPlatform, build_core
 from stereofg_boards.report import UNCONSTRAINED_MHZ, Report
 from stereofg_boards.toolchain import build_bitstream
-from stereofg_hdl.similarity.normalise import Exponential
+from stereofg_hdl.similarity.normalize import Exponential
 
 
 class Counters(Elaboratable):

@@ -1,4 +1,4 @@
-"""The self-similarity correlator. docs/similarity.md shows how its blocks fit together."""
+"""The self-similarity correlator. docs/gateware.md shows how its blocks fit together."""
 
 from stereofg_hdl.similarity.core import SimilarityCore
 

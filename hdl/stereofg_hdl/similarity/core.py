@@ -1,21 +1,30 @@
 """The whole correlator."""
 
-from amaranth.hdl import Module, Signal, Value
+from itertools import pairwise
+
+from amaranth.hdl import Cat, Module, Mux, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, PureInterface
 
+from stereofg.errors import InputError
 from stereofg.parameters.limits import MAX_SIDE, check_choice, check_integer
-from stereofg.parameters.similarity import MARGIN, PATCH, REACH, SimilarityParameters
-from stereofg_hdl.pipeline import delay_flag, register
-from stereofg_hdl.similarity.feed import FIRST_COMPLETE, FIRST_CORRELATED, ColumnFeed
-from stereofg_hdl.similarity.flow import Delay, burst, count_items
-from stereofg_hdl.similarity.normalise import Exponential, Noise, Reciprocal
-from stereofg_hdl.similarity.output import BEAT_BITS, DescriptorQueue, RingOrder
-from stereofg_hdl.similarity.quadrant import Quadrant
-from stereofg_hdl.similarity.schedule import LANE_CHOICES, OVERHANG, QUADRANTS, SPAN, schedule
-from stereofg_hdl.similarity.words import WORD, ColumnWords
-from stereofg_hdl.streams import image_stream, settings_stream
-from stereofg_hdl.window import LineBuffer
+from stereofg.parameters.similarity import PATCH, SimilarityParameters
+from stereofg_hdl.memories import long_delay
+from stereofg_hdl.pipeline import delay, register
+from stereofg_hdl.settings import share_settings
+from stereofg_hdl.similarity.lines import LinePadder, LineStore
+from stereofg_hdl.similarity.minima import BinMinima, Readout
+from stereofg_hdl.similarity.normalize import Normalizer
+from stereofg_hdl.similarity.output import BEAT_BIN_CHOICES, Collector, DescriptorBuffer
+from stereofg_hdl.similarity.scan import SCAN_CLOCKS, Scanner, TileWalker
+from stereofg_hdl.similarity.schedule import NOISE_BIN
+from stereofg_hdl.similarity.ssd import PATCH_SUM_CLOCKS, ColumnSsds, patch_sums
+from stereofg_hdl.similarity.tiling import LANE_CHOICES, Tiling
+from stereofg_hdl.streams import SkidBuffer, image_stream, settings_stream
+
+_ECP5_85F_MULTIPLIERS = 156
+_MOST_MULTIPLIERS = 100_000  # more than any FPGA has
+_OVERLAP = PATCH - 1  # columns that the patches of two neighboring slices have in common
 
 
 class SimilarityCore(wiring.Component):
@@ -23,107 +32,143 @@ class SimilarityCore(wiring.Component):
 
     Ports
         settings: one item a frame: `width` (1 to `max_width`), `height` (1 or more), `stride` and `bits`.
-        i: the frame's `width * height` grey pixels, in raster order.
-        o: image stream of 20 beats a descriptor, each of four bins with the first in the low byte. `eol` and `eof`
-            are on a descriptor's last beat. With 4 `bits`, the low half of each byte is zero.
+        i: the frame's `width * height` gray pixels, in raster order.
+        o: image stream of beats of `beat_bins` bins, with the first in the low byte. `eol` and `eof` are on a
+            descriptor's last beat. With 4 `bits`, the low half of each byte is zero.
 
-    Every field of `parameters` is set at run time. `lanes`, a multiple of 4 up to 32, buys speed with area: a pixel
-    of a sampled line takes `period` clocks (201 with 4 lanes, 29 with 28), and a pixel of another line takes one.
+    Every field of `parameters` is set at run time. `lanes`, a multiple of 4 up to 128, buys speed with area: one scan
+    of 960 clocks describes so many pixels of a line, which makes `period` clocks a pixel. The core takes at most
+    `multipliers` of the FPGA's, and builds the rest of its `5 * (lanes + 4)` squarers from logic.
 
-    Latency: a descriptor starts about `period + 60` clocks after the pixel 18 lines down and 18 to the right of it.
-    Rate: see `frame_clocks`. Multipliers: `3 * lanes + 14`.
+    Latency: a line's first descriptor starts about two scans after the line 18 below it has come.
+    Rate: see `frame_clocks`. Every output comes from a register.
     """
 
-    def __init__(self, parameters: SimilarityParameters, *, max_width: int, lanes: int = 28) -> None:
-        check_choice("number of lanes", lanes, LANE_CHOICES)
-        self.parameters, self.lanes = parameters, lanes
+    def __init__(
+        self,
+        parameters: SimilarityParameters,
+        *,
+        max_width: int,
+        lanes: int = 28,
+        beat_bins: int = 4,
+        multipliers: int = _ECP5_85F_MULTIPLIERS,
+    ) -> None:
+        if lanes not in LANE_CHOICES:
+            raise InputError(
+                f"the number of lanes must be a multiple of {LANE_CHOICES.step} from {LANE_CHOICES[0]} to"
+                f" {LANE_CHOICES[-1]}, not {lanes!r}"
+            )
+        check_choice("number of bins a beat", beat_bins, BEAT_BIN_CHOICES)
+        self.parameters, self.lanes, self.beat_bins = parameters, int(lanes), int(beat_bins)
         self.max_width = check_integer("max_width", max_width, 1, MAX_SIDE)
-        self._schedules = [schedule(quadrant, lanes // QUADRANTS) for quadrant in range(QUADRANTS)]
-        self.period = self._schedules[0].period
+        self.period = -(-SCAN_CLOCKS // self.lanes)
+        self._tiling = tiling = Tiling(lanes=self.lanes, max_width=self.max_width)
+
+        slices = len(tiling.slices)
+        normalizing = slices * Normalizer.MULTIPLIERS
+        squaring = check_integer("multipliers", multipliers, normalizing, _MOST_MULTIPLIERS) - normalizing
+        self._multipliers = _spread(min(squaring, PATCH * tiling.columns), tiling.columns)
+
+        self._collector = Collector(
+            tiling,
+            beat_bins=self.beat_bins,
+            wait=BinMinima.LATENCY + Normalizer.LATENCY + DescriptorBuffer.WRITE_CLOCKS,
+            latency=slices + DescriptorBuffer.LATENCY + 1,
+        )
         super().__init__(
             {
                 "settings": In(settings_stream(parameters.RUN_TIME_BITS)),
                 "i": In(stream.Signature(8)),
-                "o": Out(image_stream(BEAT_BITS)),
+                "o": Out(image_stream(8 * self.beat_bins)),
             }
         )
 
-    def frame_clocks(self, rows: int, cols: int, stride: int) -> int:
+    def frame_clocks(self, rows: int, cols: int, stride: int = 1) -> int:
         """The most clocks from one frame to the next, if neither the source nor the sink waits."""
-        sampled = -(-rows // stride)
-        line = FIRST_CORRELATED * (SPAN + 1) + (cols + FIRST_COMPLETE - FIRST_CORRELATED) * self.period
-        return sampled * line + (rows - sampled + MARGIN) * (cols + 2)
+        widths = [min(self.lanes, cols - first) for first in range(0, cols, self.lanes)]
+        line = sum(max(SCAN_CLOCKS, self._collector.tile_clocks(-(-width // stride))) for width in widths)
+        return -(-rows // stride) * line
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        columns = self._padded_columns(m)
-        m.submodules.upper = upper = ColumnWords(SPAN)
-        m.submodules.lower = lower = ColumnWords(SPAN)
-        m.submodules.queue = queue = DescriptorQueue()
+        m.submodules.scanner = scanner = Scanner(self._tiling)
+        store = self._store_lines(m, scanner)
+        ssds = self._correlate(m, store.pixels, delay(m, scanner.reference, store.latency, "reference"))
 
-        # A column moves on when the one before is through and there is room for its descriptor. Nothing waits after.
-        column, moves, launch = columns.payload, Signal(), Signal()
-        passing, _ = burst(m, launch, self.period - 1, "pace")
-        m.d.comb += columns.ready.eq(~passing & upper.i.ready & queue.bookings.ready)
-        m.d.comb += [moves.eq(columns.valid & columns.ready), launch.eq(moves & column.correlate)]
-        m.d.comb += [upper.i.valid.eq(moves), upper.i.payload.eq(column.data[: SPAN + PATCH - 1])]
-        m.d.comb += [lower.i.valid.eq(moves), lower.i.payload.eq(column.data[REACH - OVERHANG :])]
-        m.d.comb += [queue.bookings.valid.eq(launch), queue.bookings.payload.keep.eq(column.keep)]
-        m.d.comb += queue.bookings.payload.marks.eq(column.marks)
+        # The readout takes a clock to make a command of a run, and the minima take that a clock before its SSDs.
+        run_clocks = store.latency + 1 + ColumnSsds.LATENCY + PATCH_SUM_CLOCKS - 2
+        wait = Scanner.LATENCY + run_clocks + BinMinima.WRITE_CLOCKS
+        m.submodules.readout = readout = Readout(self._tiling, wait=wait)
+        m.submodules.collector = collector = self._collector
+        m.d.comb += readout.run.eq(long_delay(m, scanner.run, run_clocks, "run"))
+        wiring.connect(m, scanner.o, readout.i)
+        wiring.connect(m, readout.o, collector.i)
+        wiring.connect(m, collector.o, wiring.flipped(self.o))
 
-        quadrants = self._quadrants(m, upper.o, lower.o, launch)
-        wiring.connect(m, _descriptors(m, quadrants), queue.i)
-        wiring.connect(m, queue.o, wiring.flipped(self.o))
+        self._collect(m, self._find_bins(m, ssds, readout), readout.read)
         return m
 
-    def _padded_columns(self, m: Module) -> stream.Interface:
-        m.submodules.lines = lines = LineBuffer(8, rows=2 * MARGIN + 1, max_width=self.max_width)
-        m.submodules.feed = feed = ColumnFeed(lines.o.payload.data.shape())
-        wiring.connect(m, wiring.flipped(self.i), lines.i)
-        wiring.connect(m, lines.o, feed.i)
+    def _store_lines(self, m: Module, scanner: Scanner) -> LineStore:
+        m.submodules.pixels = pixels = SkidBuffer(8)
+        m.submodules.padder = padder = LinePadder(self._tiling)
+        m.submodules.store = store = LineStore(self._tiling)
+        m.submodules.walker = walker = TileWalker(self._tiling)
+        share_settings(m, self.settings, [padder.settings, walker.settings])
+        wiring.connect(m, wiring.flipped(self.i), pixels.i)
+        wiring.connect(m, pixels.o, padder.i)
+        wiring.connect(m, padder.o, store.i)
+        wiring.connect(m, walker.o, scanner.i)
+        m.d.comb += [walker.line_stored.eq(padder.o.valid & padder.o.payload.eol), padder.room.eq(walker.room)]
+        m.d.comb += store.fetch.eq(scanner.fetch)
+        return store
 
-        settings, size = self.settings, lines.settings.payload
-        m.d.comb += settings.ready.eq(lines.settings.ready & feed.settings.ready)
-        m.d.comb += [each.settings.valid.eq(settings.valid & settings.ready) for each in (lines, feed)]
-        m.d.comb += [size.width.eq(settings.payload.width), size.height.eq(settings.payload.height)]
-        m.d.comb += feed.settings.payload.eq(settings.payload)
-        return feed.o
+    # Each slice works a clock after the one before it. All that the slices share thus passes through a register from
+    # one to the next, and no net has to span the chip.
 
-    def _quadrants(self, m: Module, upper: PureInterface, lower: PureInterface, launch: Value) -> list[Quadrant]:
-        """The newest column is at x = +REACH. The left quadrants and the reference take theirs through delays."""
-        row, _ = count_items(m, lower.valid, SPAN, "row")
-        m.submodules.reference = reference = Delay(WORD, REACH + 1)
-        m.d.comb += [reference.i.payload.eq(lower.payload), reference.i.valid.eq(lower.valid & (row == OVERHANG))]
-        start = delay_flag(m, launch, ColumnWords.LATENCY + SPAN, "start")
+    def _correlate(self, m: Module, pixels: Value, reference: Value) -> list[list[Value]]:
+        """The patch SSDs of each slice. Four columns to the left of the first go a clock ahead of it."""
+        groups = [range(-_OVERLAP, 0), *self._tiling.slices]
+        columns = []
+        for late, lanes in enumerate(groups):
+            own = slice(lanes.start + _OVERLAP, lanes.stop + _OVERLAP)
+            m.submodules[f"columns_{late}"] = block = ColumnSsds(self._multipliers[own])
+            m.d.comb += block.pixels.eq(delay(m, pixels[own], late, f"pixels_{late}"))
+            m.d.comb += block.reference.eq(reference)
+            reference = register(m, reference, f"reference_after_{late}")
+            columns.append(block.ssds)
+        return [
+            patch_sums(m, [*(register(m, column, "overlap") for column in left[-_OVERLAP:]), *own])
+            for left, own in pairwise(columns)
+        ]
 
-        quadrants = [Quadrant(each) for each in self._schedules]
-        for number, quadrant in enumerate(quadrants):
-            m.submodules[f"quadrant_{number}"] = quadrant
-            words = upper if quadrant.schedule.upper else lower
-            word = words.payload
-            if quadrant.schedule.left:
-                m.submodules[f"left_{number}"] = left = Delay(WORD, (REACH - OVERHANG) * SPAN)
-                wiring.connect(m, words, left.i)
-                word = left.o
-            m.d.comb += [quadrant.i.payload.eq(word), quadrant.i.valid.eq(words.valid)]
-            m.d.comb += [quadrant.start.eq(start), quadrant.reference.eq(reference.o)]
-        return quadrants
+    def _find_bins(self, m: Module, ssds: list[list[Value]], readout: Readout) -> list[Value]:
+        """The byte of each bin that is read out, for each slice."""
+        noise = delay(m, readout.read.valid & (readout.read.payload.bin == NOISE_BIN), BinMinima.LATENCY, "noise")
+        command, bins = readout.command, []
+        for n, lanes in enumerate(ssds):
+            m.submodules[f"minima_{n}"] = minima = BinMinima(len(lanes))
+            m.submodules[f"normalizer_{n}"] = normalizer = Normalizer()
+            m.d.comb += [port.eq(ssd) for port, ssd in zip(minima.ssds, lanes, strict=True)]
+            m.d.comb += [minima.command.eq(command), normalizer.ssd.eq(minima.o), normalizer.noise.eq(noise)]
+            command, noise = register(m, command, f"command_after_{n}"), register(m, noise, f"noise_after_{n}")
+            bins.append(normalizer.bin)
+        return bins
+
+    def _collect(self, m: Module, bins: list[Value], places: PureInterface) -> None:
+        collector = self._collector
+        write = long_delay(m, Cat(places.valid, places.payload), BinMinima.LATENCY + Normalizer.LATENCY, "write")
+        read, chosen, beat = collector.read, collector.slice, 0
+        for n, byte in enumerate(bins):
+            m.submodules[f"buffer_{n}"] = buffer = DescriptorBuffer(self.beat_bins)
+            read, chosen = register(m, read, f"read_{n}"), register(m, chosen, f"chosen_{n}")
+            m.d.comb += Cat(buffer.write.valid, buffer.write.payload).eq(write)
+            m.d.comb += [buffer.bin.eq(byte), buffer.read.eq(read)]
+            is_own = delay(m, chosen == n, buffer.LATENCY, f"is_own_{n}")
+            beat = register(m, Mux(is_own, buffer.beat, beat), f"beat_{n}")
+            write = register(m, write, f"write_after_{n}")
+        m.d.comb += collector.beat.eq(beat)
 
 
-def _descriptors(m: Module, quadrants: list[Quadrant]) -> PureInterface:
-    """The quadrants, which run in step, as one flow of beats."""
-    m.submodules.noise = noise = Noise()
-    m.submodules.reciprocal = reciprocal = Reciprocal()
-    m.submodules.order = order = RingOrder()
-    m.d.comb += noise.i.valid.eq(quadrants[0].neighbours.valid)
-    wiring.connect(m, noise.o, reciprocal.i)
-    with m.If(~quadrants[0].o.valid):  # the next pixel's scale must not reach this pixel's bins
-        scale = register(m, reciprocal.o.payload, "scale")
-
-    for number, quadrant in enumerate(quadrants):
-        m.submodules[f"exponential_{number}"] = exponential = Exponential()
-        m.d.comb += noise.i.payload[number].eq(quadrant.neighbours.payload)
-        m.d.comb += [exponential.i.payload.ssd.eq(quadrant.o.payload), exponential.i.payload.scale.eq(scale)]
-        m.d.comb += [exponential.i.valid.eq(quadrant.o.valid), order.i.payload[number].eq(exponential.o.payload)]
-    m.d.comb += order.i.valid.eq(exponential.o.valid)
-    return order.o
+def _spread(total: int, count: int) -> list[int]:
+    """`count` shares of `total`, with the larger ones evenly among the smaller."""
+    return [(n + 1) * total // count - n * total // count for n in range(count)]

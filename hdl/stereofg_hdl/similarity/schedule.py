@@ -1,83 +1,55 @@
-"""Which lane compares which offset on which clock.
+"""The order in which a scan visits the offsets. Every lane follows it, each for its own pixel.
 
-Each quadrant of the descriptor, five sectors wide, has its own lanes. A lane owns whole bins, so that a bin's minimum
-is one register and no result crosses between lanes.
+A lane takes in one pixel a clock, going down a column of its neighborhood. Once five have come, each further pixel
+completes a patch, one offset below the last. Consecutive offsets that share a bin are a *run*.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 
-from stereofg.parameters.similarity import BIN_OFFSETS, REACH, RINGS, SECTORS, Offset
+from stereofg.parameters.similarity import BIN_OFFSETS, BINS, NEIGHBOURS, PATCH, REACH
 
-QUADRANTS = 4
-QUADRANT_SECTORS = SECTORS // QUADRANTS
-QUADRANT_BINS = RINGS * QUADRANT_SECTORS
-# A quadrant's offsets lie in a square of side SPAN, which reaches OVERHANG past both axes.
-OVERHANG = 2
-SPAN = REACH + OVERHANG + 1
-# Lane 0 starts with two of the eight neighbours, so that the noise is known long before the bins are.
-NEIGHBOUR_STEPS = 2
-# A ninth lane in a quadrant would gain nothing: the largest bin fills a lane already.
-LANE_CHOICES = tuple(range(QUADRANTS, 8 * QUADRANTS + 1, QUADRANTS))
+RADIUS = PATCH // 2
+BIN_NUMBER_BITS = BINS.bit_length()
+# The noise is found as one more bin, which keeps its largest SSD. A counter that starts at it wraps around to bin 0.
+NOISE_BIN = 2**BIN_NUMBER_BITS - 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Step:
-    offset: Offset
-    slot: int  # which of the lane's bins it belongs to
-    first: bool  # of that bin
+    """One clock of a scan, on which each lane takes in the pixel at offset (`x`, `y`) from its own."""
+
+    x: int
+    y: int
+    reference: bool = False  # the pixel belongs to the patch that all others are compared with
+    bin: int = 0  # of the offset (`x`, `y - RADIUS`), whose patch this pixel completes
+    run_starts: bool = False
+    run_ends: bool = False
+    merges: bool = False  # the run that ends is not its bin's first
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """One quadrant's pass over its offsets. `homes` has the lane and slot of each bin, ring by ring."""
-
-    left: bool
-    upper: bool
-    lanes: tuple[tuple[Step, ...], ...]
-    homes: tuple[tuple[int, int], ...]
-
-    @property
-    def period(self) -> int:
-        """Clocks a pass."""
-        return len(self.lanes[0])
-
-    def age(self, offset: Offset) -> int:
-        """How many words ago the word at `offset` came, where the square comes by columns and has just ended."""
-        x, y = offset
-        right, bottom = (OVERHANG if self.left else REACH), (OVERHANG if self.upper else REACH)
-        return (right - x) * SPAN + bottom - y + 1
+def _column_steps(x: int, bins: dict[int, int], begun: set[int]) -> Iterator[Step]:
+    """Down one column. `bins` has the bin at each y of it, and `begun` those that earlier columns have reached."""
+    for y in range(min(bins) - PATCH + 1, max(bins) + 1):
+        if y not in bins:
+            yield Step(x=x, y=y + RADIUS)
+            continue
+        number = bins[y]
+        starts, ends = bins.get(y - 1) != number, bins.get(y + 1) != number
+        yield Step(x=x, y=y + RADIUS, bin=number, run_starts=starts, run_ends=ends, merges=ends and number in begun)
 
 
-def schedule(quadrant: int, lanes: int) -> Schedule:
-    """Share the bins of `quadrant` (0 is right and below, then clockwise) among `lanes`, in the fewest clocks."""
-    starts = [ring * SECTORS + quadrant * QUADRANT_SECTORS for ring in range(RINGS)]
-    bins = [offsets for start in starts for offsets in BIN_OFFSETS[start : start + QUADRANT_SECTORS]]
-    sizes = [len(offsets) for offsets in bins]
-    period, owners = next((period, owners) for period in count(1) if (owners := _pack(sizes, lanes, period)))
+def _scan_steps() -> Iterator[Step]:
+    bins = {offset: number for number, offsets in enumerate(BIN_OFFSETS) for offset in offsets}
+    # The SSD at (0, 0) is 0, which changes no maximum, and it joins the neighbors above and below into one run.
+    bins |= dict.fromkeys([*NEIGHBOURS, (0, 0)], NOISE_BIN)
 
-    neighbours = [(1, 0), (1, 1)]
-    for _ in range(quadrant):
-        neighbours = [(-y, x) for x, y in neighbours]
-    steps = [[Step(offset, 0, True) for offset in neighbours], *([] for _ in range(lanes - 1))]
-    homes = []
-    for number, lane in enumerate(owners):
-        slot = owners[:number].count(lane)
-        homes.append((lane, slot))
-        steps[lane] += [Step(offset, slot, n == 0) for n, offset in enumerate(bins[number])]
-    # A lane with clocks to spare repeats its last offset, which changes no minimum.
-    padded = tuple((*lane, *[lane[-1]] * (period - len(lane))) for lane in steps)
-    return Schedule(left=quadrant in (1, 2), upper=quadrant in (2, 3), lanes=padded, homes=tuple(homes))
+    yield from (Step(x=0, y=y, reference=True) for y in range(-RADIUS, RADIUS + 1))
+    begun: set[int] = set()
+    for x in range(-REACH, REACH + 1):
+        column = {y: number for (its_x, y), number in bins.items() if its_x == x}
+        yield from _column_steps(x, column, begun)
+        begun.update(column.values())
 
 
-def _pack(sizes: list[int], lanes: int, period: int) -> list[int] | None:
-    """The lane of each bin, by best fit from the largest down, or None if they do not fit in `period` clocks."""
-    room = [period - NEIGHBOUR_STEPS, *[period] * (lanes - 1)]
-    owners = [0] * len(sizes)
-    for number in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
-        fitting = [lane for lane in range(lanes) if room[lane] >= sizes[number]]
-        if not fitting:
-            return None
-        owners[number] = min(fitting, key=room.__getitem__)
-        room[owners[number]] -= sizes[number]
-    return owners
+STEPS = tuple(_scan_steps())

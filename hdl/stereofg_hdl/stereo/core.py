@@ -6,8 +6,8 @@ from amaranth.lib.wiring import In, Out
 
 from stereofg.parameters.limits import MAX_SIDE, check_integer
 from stereofg.parameters.stereo import StereoParameters
-from stereofg_hdl.pipeline import register
 from stereofg_hdl.scheduler import LineScheduler, scheduled_clocks
+from stereofg_hdl.settings import share_settings
 from stereofg_hdl.stereo.census import CENSUS, FEATURES, Census
 from stereofg_hdl.stereo.decision import DISPARITY_BITS
 from stereofg_hdl.stereo.matcher import SETTINGS, Matcher
@@ -62,7 +62,7 @@ class StereoCore(wiring.Component):
         m.d.comb += scheduler.result.eq(matcher.disparity)
 
         lines = self._buffer_lines(m, census.o, scheduler.i)
-        self._share_settings(m, [census.settings, lines.settings, scheduler.settings])
+        share_settings(m, self.settings, [census.settings, lines.settings, scheduler.settings])
         self._drop_lead_in(m, scheduler.o, lines.lead)
         return m
 
@@ -88,21 +88,6 @@ class StereoCore(wiring.Component):
         else:
             m.d.comb += [column.entering.eq(rows[-1]), column.leaving.eq(rows[0])]
         return lines
-
-    def _share_settings(self, m: Module, takers: list[stream.Interface]) -> None:
-        """Hold a frame's settings until each stage has finished the frame before, and taken the fields it needs."""
-        offered, empty = Signal(len(takers)), Signal(init=1)
-        m.d.comb += self.settings.ready.eq(empty)
-        with m.If(empty):
-            held = register(m, self.settings.payload, "held_settings")
-            m.d.sync += [offered.eq(self.settings.valid.replicate(len(takers))), empty.eq(~self.settings.valid)]
-        with m.Else():
-            m.d.sync += [offered.eq(offered & ~Cat(taker.ready for taker in takers)), empty.eq(offered == 0)]
-        for valid, taker in zip(offered, takers, strict=True):
-            m.d.comb += [
-                taker.valid.eq(valid),
-                *(taker.payload[name].eq(held[name]) for name, _ in taker.payload.shape()),
-            ]
 
     def _drop_lead_in(self, m: Module, results: stream.Interface, count: int) -> None:
         """The first `count` lines of each frame's results are of windows that were still filling."""

@@ -1,5 +1,6 @@
 """The whole correlator, against the golden model."""
 
+import math
 import random
 from functools import partial
 from typing import Any
@@ -11,32 +12,35 @@ from cocotb.triggers import ClockCycles
 from stereofg.backends.golden.similarity import describe
 from stereofg.parameters import SimilarityParameters
 from stereofg_hdl.similarity import SimilarityCore
-from stereofg_hdl.similarity.output import BEAT_BITS, BEATS, QUEUE_BEATS
+from stereofg_hdl.similarity.scan import SCAN_CLOCKS
+from stereofg_hdl.similarity.tiling import LINE_BITS
 from stereofg_sim.runner import Bench, design
-from stereofg_sim.streams import TRAFFIC, Sink, Source, check_items, image_items, numpy_random, reset, start
+from stereofg_sim.streams import TRAFFIC, FrameStreams, check_items, image_items, numpy_random, reset
 
 Frame = tuple[np.ndarray, SimilarityParameters]
 
 
-def _bench(lanes: int, tests: str, *, name: str = "", max_width: int = 40, full: bool = False) -> Bench:
-    core = partial(SimilarityCore, SimilarityParameters(), max_width=max_width, lanes=lanes)
-    return Bench(f"similarity-{lanes}-lanes{name}", __name__, core, tests=tests, full=full)
+def _bench(name: str, lanes: int, max_width: int, tests: str, *, full: bool = True, **build: int) -> Bench:
+    core = partial(SimilarityCore, SimilarityParameters(), max_width=max_width, lanes=lanes, **build)
+    return Bench(f"similarity-{name}", __name__, core, tests=tests, full=full)
 
 
-_SMALL_FRAMES = "^(?!.*video)"
+_SMALL_FRAMES = "^(?!.*(video|widest))"
 BENCHES = [
-    _bench(28, _SMALL_FRAMES),
-    _bench(4, "saturated"),
-    _bench(4, _SMALL_FRAMES, name="-all", full=True),
-    _bench(12, _SMALL_FRAMES, full=True),
-    _bench(32, _SMALL_FRAMES, full=True),
-    _bench(28, "video", name="-video", max_width=640, full=True),
+    # A whole slice and a half one, squarers of both kinds in each column, and two tiles in each stored segment.
+    _bench("12-lanes", 12, 100, _SMALL_FRAMES, full=False, multipliers=44),
+    _bench("4-lanes", 4, 40, "^(?!.*video)"),
+    _bench("28-lanes", 28, 1000, "^(?!.*video)"),
+    _bench("40-lanes", 40, 640, "^(?!.*video)"),
+    _bench("64-lanes", 64, 130, "^(?!.*video)"),  # its output is slower than its scan
+    _bench("128-lanes", 128, 300, "widest|stated|low_contrast", beat_bins=16),
+    _bench("80-lanes-video", 80, 640, "video|widest", beat_bins=8),
 ]
 
 
 def textured_frame(rows: int, cols: int, stride: int = 1, bits: int = 8) -> Frame:
     """Waves under noise, at a random contrast: the bins of such a picture spread over the whole byte."""
-    rng = np.random.default_rng(random.getrandbits(32))
+    rng = numpy_random()
     y, x = np.mgrid[:rows, :cols]
     waves = np.sin(x * rng.uniform(0.1, 0.6) + y * rng.uniform(-0.5, 0.5)) + rng.normal(0, 0.4, (rows, cols))
     image = (128 + rng.uniform(20, 90) * waves).clip(0, 255).astype(np.uint8)
@@ -44,53 +48,68 @@ def textured_frame(rows: int, cols: int, stride: int = 1, bits: int = 8) -> Fram
 
 
 def faint_frame(rows: int, cols: int, stride: int = 1) -> Frame:
-    """Noise of a few grey levels. Its SSDs lie close together and under the noise floor, so their lowest bits show."""
+    """Noise of a few gray levels. Its SSDs lie close together and under the noise floor, so their lowest bits show."""
     image = random.randrange(248) + numpy_random().integers(0, random.randint(4, 8), (rows, cols))
     return image.astype(np.uint8), SimilarityParameters(stride=stride)
 
 
-class _Harness:
-    def __init__(self, dut: Any, idle: float = 0.0, stall: float = 0.0) -> None:
-        self.settings, self.source = Source(dut, "settings", idle), Source(dut, "i", idle)
-        self.sink = Sink(dut, "o", stall)
-
+class _Harness(FrameStreams):
     def send(self, *frames: Frame) -> None:
         for image, parameters in frames:
             self.settings.send([{"height": image.shape[0], "width": image.shape[1], **vars(parameters)}])
             self.source.send(image.flat)
 
     async def expect(self, *frames: Frame) -> None:
+        bins = design().beat_bins
         for frame in frames:
-            beats = describe(*frame).view("<u4")
-            expected = image_items(beats.flat, beats[0].size, BEAT_BITS)
-            check_items(await self.sink.receive(len(expected), patience=20_000), expected, beats[0].size)
-        await self.sink.expect_silence(4 * design().period)
+            descriptors = describe(*frame)
+            beats = [int.from_bytes(beat, "little") for beat in descriptors.reshape(-1, bins)]
+            line = len(beats) // len(descriptors)
+            got = await self.sink.receive(len(beats), patience=10 * SCAN_CLOCKS + 40 * frame[0].shape[1])
+            check_items(got, image_items(beats, line, 8 * bins), line)
 
     async def check(self, *frames: Frame) -> None:
         self.send(*frames)
         await self.expect(*frames)
+        await self.sink.expect_silence(2 * SCAN_CLOCKS)
+
+    async def clocks_a_frame(self, rows: int, cols: int, stride: int) -> int:
+        """From the end of one frame to the end of the next, while a third keeps the lanes busy."""
+        first, second = (textured_frame(rows, cols, stride) for _ in range(2))
+        await self.check(first, second, textured_frame(1, 1))
+        beats = math.prod(first[1].shape(rows, cols)) // design().beat_bins
+        return self.sink.clocks[2 * beats - 1] - self.sink.clocks[beats - 1]
 
 
 @cocotb.test
 @cocotb.parametrize((("idle", "stall"), TRAFFIC))
 async def size_stride_and_bits_change_between_frames(dut: Any, idle: float, stall: float) -> None:
-    harness = _Harness(dut, idle, stall)
-    await start(dut)
-    shapes = [(1, 1, 1, 8), (2, 7, 1, 4), (3, 6, 2, 8), (8, 1, 4, 8), (1, 2, 4, 4), (5, 9, 4, 8), (2, 3, 2, 4)]
+    harness, lanes = await _Harness.started(dut, idle, stall), design().lanes
+    shapes = [(1, 1, 1, 8), (1, lanes + 1, 1, 4), (3, 6, 2, 8), (4, lanes, 4, 8), (1, 2, 4, 4), (5, 3, 4, 8)]
     await harness.check(*(textured_frame(*shape) for shape in shapes))
 
 
 @cocotb.test
-async def a_frame_larger_than_the_window(dut: Any) -> None:
-    harness = _Harness(dut, 0.1, 0.1)
-    await start(dut)
-    await harness.check(textured_frame(39, design().max_width, stride=4))
+async def a_frame_taller_than_the_line_store(dut: Any) -> None:
+    harness = await _Harness.started(dut, 0.1, 0.1)
+    await harness.check(textured_frame(2**LINE_BITS + 7, design().lanes, stride=4))
+
+
+@cocotb.test
+async def a_line_of_many_tiles_from_a_slow_source(dut: Any) -> None:
+    harness = await _Harness.started(dut, idle=0.9)
+    await harness.check(textured_frame(3, min(4 * design().lanes + 2, design().max_width), stride=2))
+
+
+@cocotb.test
+async def the_widest_frame(dut: Any) -> None:
+    harness = await _Harness.started(dut)
+    await harness.check(textured_frame(2, design().max_width, stride=2))
 
 
 @cocotb.test
 async def flat_and_saturated_frames(dut: Any) -> None:
-    harness = _Harness(dut)
-    await start(dut)
+    harness = await _Harness.started(dut)
     y, x = np.mgrid[:5, :9]
     images = [np.full((1, 3), 0), np.full((1, 3), 255), (x + y) % 2 * 255, (x > 3) * 255, y % 2 * 255]
     await harness.check(*((image.astype(np.uint8), SimilarityParameters(stride=4)) for image in images))
@@ -98,18 +117,16 @@ async def flat_and_saturated_frames(dut: Any) -> None:
 
 @cocotb.test
 async def low_contrast_frames(dut: Any) -> None:
-    harness = _Harness(dut)
-    await start(dut)
-    await harness.check(faint_frame(3, 11), faint_frame(9, 17, stride=4))
+    harness = await _Harness.started(dut)
+    await harness.check(faint_frame(3, 11), faint_frame(9, 12, stride=4))
 
 
 @cocotb.test
 async def a_stopped_sink_stops_the_source_and_loses_nothing(dut: Any) -> None:
-    harness = _Harness(dut, stall=1.0)
-    await start(dut)
-    frames = textured_frame(1, QUEUE_BEATS // BEATS + 12), textured_frame(1, 2, bits=4)
+    harness = await _Harness.started(dut, stall=1.0)
+    frames = textured_frame(4, design().lanes), textured_frame(1, 2, bits=4), textured_frame(1, 3), faint_frame(1, 3)
     harness.send(*frames)
-    await ClockCycles(dut.clk, design().frame_clocks(1, frames[0][0].size, 1) + 10 * design().period)
+    await ClockCycles(dut.clk, 6 * SCAN_CLOCKS)
     assert harness.source.queue
     harness.sink.stall = 0.3
     await harness.expect(*frames)
@@ -117,33 +134,26 @@ async def a_stopped_sink_stops_the_source_and_loses_nothing(dut: Any) -> None:
 
 @cocotb.test
 async def a_reset_drops_the_frame(dut: Any) -> None:
-    harness = _Harness(dut, 0.2, 0.2)
-    await start(dut)
-    period, first_descriptor = design().period, design().frame_clocks(1, 1, 1) + 18 * 5
-    for clocks in (7, 300, first_descriptor - 2 * period, first_descriptor + period + 70):
-        harness.send(textured_frame(4, 6))
-        await ClockCycles(dut.clk, clocks)
-        await reset(dut)
-        await harness.check(textured_frame(2, 3, stride=2))
+    harness = await _Harness.started(dut, 0.2, 0.2)
+    # While a line comes in, a tile is scanned, one is read out, and one is given.
+    for clocks in (30, SCAN_CLOCKS // 2, 3 * SCAN_CLOCKS // 2, 9 * SCAN_CLOCKS // 4):
+        harness.send(textured_frame(4, 12))
+        await reset(dut, after=clocks)
+        harness.send(frame := textured_frame(2, 3, stride=2))
+        await harness.expect(frame)
 
 
 @cocotb.test
 @cocotb.parametrize(stride=[1, 4])
 async def a_frame_takes_the_stated_clocks(dut: Any, stride: int) -> None:
-    harness = _Harness(dut)
-    await start(dut)
-    await harness.check(textured_frame(2 * stride, 10, stride), textured_frame(2 * stride, 10, stride))
-    given, stated = harness.sink.clocks, design().frame_clocks(2 * stride, 10, stride)
-    assert 0.85 * stated <= given[len(given) // 2] - given[0] <= stated
+    harness, size = await _Harness.started(dut), (stride + 1, design().lanes + 1)
+    assert await harness.clocks_a_frame(*size, stride) == design().frame_clocks(*size, stride)
 
 
 @cocotb.test
-@cocotb.parametrize((("stride", "least_fps"), [(1, 40), (4, 120)]))
-async def video_rate_at_100_mhz(dut: Any, stride: int, least_fps: int) -> None:
-    harness = _Harness(dut)
-    await start(dut)
-    await harness.check(textured_frame(240, 320, stride))
-    clocks = harness.sink.clocks[-1] - harness.settings.clocks[0]
-    cocotb.log.info("320x240 at stride %d: %d clocks", stride, clocks)
-    assert clocks <= design().frame_clocks(240, 320, stride) + 200
-    assert 100e6 / clocks >= least_fps
+@cocotb.parametrize(stride=[1, 4])
+async def video_frames_take_the_stated_clocks(dut: Any, stride: int) -> None:
+    harness = await _Harness.started(dut)
+    clocks = await harness.clocks_a_frame(240, 320, stride)
+    cocotb.log.info("320x240 at stride %d: %d clocks a frame", stride, clocks)
+    assert clocks == design().frame_clocks(240, 320, stride)
