@@ -12,7 +12,7 @@ from stereofg.models import DEFAULT_METHOD, model_class
 from stereofg.parameters.arrays import Flags
 from stereofg.parameters.limits import check_choice, check_flag, check_number
 from stereofg.rig import load_calibration
-from stereofg.rig.setup import RigOptions
+from stereofg.rig.options import RigOptions
 
 _RIG_NAMES = [each.name for each in fields(RigOptions)]
 _OWN_NAMES = ["backend", "fps", "shadows", "ignore"]

@@ -14,6 +14,7 @@ from stereofg.parameters.limits import check_choice, check_flag, check_frame_siz
 
 _LATEST_TIME = 1e15  # seconds; beyond it a float no longer tells one frame from the next
 _LARGEST_COUNT = 2**16 - 1
+_FARTHEST_SCENE = 100  # metres; as millimetres, it is nearer than any depth camera sees
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,11 @@ def depth_in_metres(depth: object, image: Array, unit: float | None = None) -> F
     if unit or depth.dtype.kind != "f":
         metres /= 1 / unit if unit else 1000
     metres[~((metres > 0) & (metres < np.inf))] = np.nan
+    if unit is None and depth.dtype.kind == "f" and np.fmin.reduce(metres, axis=None) > _FARTHEST_SCENE:
+        raise InputError(
+            f"float depth counts metres, but nothing in this map is nearer than {_FARTHEST_SCENE}:"
+            " for millimetres, pass `depth_unit=0.001`"
+        )
     return metres
 
 

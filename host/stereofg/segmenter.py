@@ -1,5 +1,6 @@
 """The segmenter: frames in, masks out."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +20,9 @@ from stereofg.parameters import StereoParameters
 from stereofg.parameters.arrays import Array, Bytes, Floats
 from stereofg.result import Result, WorkingFrame, input_depth, input_disparity
 from stereofg.rig import Calibration, Geometry
+from stereofg.rig.readings import DOUBTS
+
+log = logging.getLogger(__name__)
 
 _SNAPSHOT_INTERVAL = 32  # frames between two copies of the background's range, which changes slowly
 
@@ -112,6 +116,7 @@ class Segmenter:
         self.config, self.learned = config, learned
         self._intake = Intake(config.backend, config.rig, model_class(config.method), config.settings)
         self._snapshot = _Snapshot()
+        self._doubts_told: tuple[str, ...] = ()
 
     @property
     def backend(self) -> str:
@@ -163,13 +168,21 @@ class Segmenter:
             latest = job.source
             return job
 
-        # Bytes are comparable only while the 16-bit levels stay, so the longest such stretch makes the model.
-        stretches = groupby(self._intake.ahead(frames, submit), lambda job: job.source.format.levels)
-        best = max((self._fitted(jobs) for _, jobs in stretches), key=lambda fitted: fitted[0], default=None)
+        def worth(fitted: tuple[int, Source, BackgroundModel]) -> tuple[bool, int]:
+            count, source, _ = fitted
+            return latest is not None and source.rig.reading == latest.rig.reading, count
+
+        # Frames are comparable only while the 16-bit levels and the reading of the calibration stay. The longest such
+        # stretch under the last reading makes the model.
+        jobs = self._intake.ahead(frames, submit)
+        best = None
+        for _, stretch in groupby(jobs, lambda job: (job.source.format.levels, job.source.rig.reading)):
+            best = max(filter(None, (best, self._fitted(stretch))), key=worth)
         if best is None:
             raise InputError("there are no frames to fit on")
         _, source, self.learned.model = best
         self.learned.source = Source(source.format, source.rig.concluded(), self.config.settings.training_frames)
+        self._tell_doubts(source)
         return self
 
     def process(
@@ -188,7 +201,8 @@ class Segmenter:
 
     def check(self, frame: Any) -> None:
         """Raise the `InputError` that an item of a stream would, and change nothing."""
-        self._check_ignore(self._intake.source_after(check_frame(frame), self.source, learn=False))
+        checked = check_frame(frame, self.config.rig.depth_unit)
+        self._check_ignore(self._intake.source_after(checked, self.source, learn=False))
 
     def relearn(self) -> None:
         """Forget the background and the camera, and learn them anew from the next frame on."""
@@ -261,6 +275,8 @@ class Segmenter:
         before, source, learn = self.learned, job.source, not self.frozen
         clock = before.clock.after(job.frame.timestamp, self.config.fps, learn=learn)
         seen = self._intake.observe(job, clock.learning_time)
+        if before.source and before.source.rig.reading != source.rig.reading:
+            before = replace(before, model=None)
         model, events = before.model or self._new_model(source), []
         old, new = before.source and before.source.format.levels, source.format.levels
         if before.model and old and new and old != new:
@@ -268,6 +284,7 @@ class Segmenter:
             events.append(LIGHTING)
         decision = model.process(seen, learn=learn)
         self.learned = Learned(source, model, clock, before.frozen)
+        self._tell_doubts(source)
         working = WorkingFrame(
             source.rig.geometry,
             decision.mask,
@@ -286,6 +303,15 @@ class Segmenter:
             timestamp=clock.timestamp,
             events=tuple(dict.fromkeys([*events, *decision.events])),
         )
+
+    def _tell_doubts(self, source: Source) -> None:
+        doubts = source.rig.doubts if source.format.range_source == "stereo" else ()
+        if doubts and doubts != self._doubts_told:
+            causes = "; ".join(DOUBTS[name] for name in doubts)
+            log.warning("This model gives masks but no metres, since %s", causes)
+        elif self._doubts_told and not doubts:
+            log.info("The frames have settled the calibration: there are metres from now on")
+        self._doubts_told = doubts
 
     def _background_snapshot(self, model: BackgroundModel) -> Floats | None:
         """A recent copy of the background's disparity. A young model is copied more often."""

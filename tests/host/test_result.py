@@ -71,3 +71,8 @@ def test_the_depth_unit_applies_and_is_saved(flatland, tmp_path, unit, kind):
 def test_a_bad_camera_option_is_named(options):
     with pytest.raises(InputError, match=next(iter(options))):
         Segmenter(**options)
+
+
+def test_float_millimetres_are_not_taken_for_metres(flatland):
+    with pytest.raises(InputError, match=r"`depth_unit=0\.001`"):
+        with_depth(flatland, [], kind=np.float32)

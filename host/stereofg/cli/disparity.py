@@ -35,7 +35,8 @@ def disparity(output: Path | None, picture: Path | None, chosen: dict[str, Any],
     from stereofg.cli.console import progress
     from stereofg.cli.settings import keywords, named_files
     from stereofg.media import Recording, check_outputs
-    from stereofg.rig.setup import CHECKED_FRAMES, RigOptions, RigSetup
+    from stereofg.rig.options import RigOptions
+    from stereofg.rig.setup import CHECKED_FRAMES, RigSetup
 
     given: dict[str, Any] = {"working_width": MAX_SIDE} | keywords(**chosen)
     check_backend(backend := given.pop("backend"))

@@ -74,7 +74,8 @@ def _check_rig(left: str, chosen: dict[str, Any], views: dict[str, Any]) -> tupl
     from stereofg.cli.console import print_table
     from stereofg.cli.settings import keywords
     from stereofg.media import Recording
-    from stereofg.rig.setup import CHECKED_FRAMES, RigOptions, RigSetup
+    from stereofg.rig.options import RigOptions
+    from stereofg.rig.setup import CHECKED_FRAMES, RigSetup
 
     if not (views["right"] or views["side_by_side"]):
         raise InputError("a rig has two views: pass --right or --side-by-side")

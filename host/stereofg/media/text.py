@@ -30,7 +30,7 @@ def read_text(path: Path, kind: str) -> str:
 
 
 def read_values(path: Path, kind: str) -> dict[str, Any]:
-    """The named values of an XML, JSON, INI, `name = value` or YAML file. But for JSON's, numbers are left as text."""
+    """The named values of an XML, JSON, INI, oST, `name = value` or YAML file. Only JSON's numbers are not text."""
     text = unicodedata.normalize("NFKC", read_text(path, kind))  # text pasted from a web page has no-break spaces
     if not text.strip():
         raise InputError(f"the {kind} file {path} is empty")
@@ -55,6 +55,8 @@ def _parse(lines: list[str]) -> Any:
         return _xml_values(ElementTree.fromstring("\n".join(lines).strip()))
     if content[0].startswith("{"):
         return json.loads("\n".join(lines))
+    if content[0].startswith("[") and not re.search("[=:]", "".join(content)):
+        return _ost_values(content)
     if content[0].startswith("["):
         return _ini_values(lines)
     # KITTI's `name: numbers` lines are not always YAML: they may be indented at will.
@@ -73,6 +75,22 @@ def _ini_values(lines: list[str]) -> dict[str, Any]:
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#",))
     parser.read_file((line.strip() for line in lines), "the file")
     return {name: dict(parser[name]) for name in parser.sections()}
+
+
+def _ost_values(lines: list[str]) -> dict[str, dict[str, str]]:
+    """ROS's ost.txt: a name has a line to itself, with its numbers below. Each camera follows its own [image]."""
+    sections: dict[str, dict[str, str]] = {}
+    section: dict[str, str] = {}
+    name = ""
+    for line in lines:
+        if heading := re.fullmatch(r"\[\s*(.*?)\s*\]", line):
+            section = sections.pop("image", {})
+            sections["image" if heading[1].lower() == "image" else f"{heading[1]} ({len(sections) + 1})"] = section
+        elif line[0].isalpha():
+            section[name := line] = ""
+        else:
+            section[name] = f"{section.get(name, '')} {line}"
+    return sections
 
 
 def _named_lines(lines: list[str]) -> dict[str, str]:

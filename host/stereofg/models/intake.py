@@ -13,7 +13,8 @@ from stereofg.backends.queue import RequestQueue, Ticket
 from stereofg.frames import Frame, FrameFormat, to_grey
 from stereofg.models.interface import BackgroundModel, Observation
 from stereofg.parameters.arrays import Array, Bytes, Floats
-from stereofg.rig.setup import RigOptions, RigSetup
+from stereofg.rig.options import RigOptions
+from stereofg.rig.setup import RigSetup
 
 # Disparity times metres of the rig that a depth map is taken to come from. Inverse depth has the near-constant
 # noise of most range sensors, and at this scale a pixel means about what it does in stereo: 14 cm at 3 m.
@@ -58,7 +59,9 @@ class Intake:
         follow_levels = learn and (fitting or self._method.adapts or before.learned < self._settings.training_frames)
         frames = before.format.after(frame, follow_levels=follow_levels)
         rig = before.rig.after(frame, adjust=learn, go_on=fitting)
-        return Source(frames if learn else before.format, rig, before.learned + learn)
+        # Another reading of the calibration is another working frame, in which the model starts again.
+        learned = before.learned if rig.reading == before.rig.reading else 0
+        return Source(frames if learn else before.format, rig, learned + learn)
 
     def submit(self, frame: Frame, source: Source, *, learn: bool, fitting: bool = False) -> Job:
         """Start on a frame. `source` is what `source_after` gave for it."""

@@ -20,9 +20,11 @@ from stereofg.models.intake import Source
 from stereofg.models.interface import BackgroundModel
 from stereofg.models.migration import MIGRATIONS, Arrays, Header
 from stereofg.parameters import StereoParameters
-from stereofg.parameters.limits import check_flag, check_integer
+from stereofg.parameters.limits import check_choice, check_flag, check_integer
 from stereofg.rig import Calibration
-from stereofg.rig.setup import RigOptions, RigSetup
+from stereofg.rig.options import RigOptions
+from stereofg.rig.readings import DOUBTS, Reading
+from stereofg.rig.setup import RigSetup
 
 FORMAT_VERSION = len(MIGRATIONS) + 1
 _PREFIX = "model."
@@ -130,6 +132,8 @@ def _source_values(source: Source, frozen: bool) -> dict[str, Any]:
         "working_width": rig.geometry.shape[1],
         "vertical_offset": rig.geometry.vertical_offset,
         "stereo": asdict(rig.stereo),
+        "reading": asdict(rig.reading),
+        "doubts": rig.doubts,
         "waited": None if frozen or rig.settled else rig.waited,  # None once the rig is settled
         "learned": source.learned,
     }
@@ -140,8 +144,12 @@ def _source_from(values: dict[str, Any], options: RigOptions) -> Source:
     levels, waited = values["format"]["levels"], values["waited"]
     frames = FrameFormat(**values["format"] | {"levels": None if levels is None else Levels(**levels)})
     chosen = replace(options, working_width=values["working_width"], vertical_offset=values["vertical_offset"])
+    size, doubts = values["reading"]["size"], tuple(values["doubts"])
+    reading = Reading(**values["reading"] | {"size": None if size is None else tuple(size)})
+    for doubt in doubts:
+        check_choice("doubt about the calibration", doubt, DOUBTS)
     rig = replace(
-        RigSetup.start(chosen, frames),
+        RigSetup.start(chosen, frames, reading if waited is None else None, doubts),
         options=options,
         stereo=StereoParameters(**values["stereo"]),
         settled=waited is None,

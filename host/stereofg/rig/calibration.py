@@ -2,8 +2,7 @@
 
 import logging
 import math
-from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import cv2
@@ -12,14 +11,11 @@ from numpy.typing import ArrayLike
 
 from stereofg.errors import InputError
 from stereofg.parameters.arrays import Doubles
-from stereofg.parameters.limits import MAX_SIDE, check_integer
-from stereofg.rig.camera import Camera, rotation_matrix
+from stereofg.parameters.limits import MAX_SIDE, check_flag, check_integer
+from stereofg.rig.camera import Camera, rotation_matrix, transform
+from stereofg.rig.sizes import SAME_ASPECT, Point, Size, aspect_gap, nearest_video_mode, possible_sizes
 
 log = logging.getLogger(__name__)
-
-_SAME_ASPECT = 0.02  # leaves room for sizes that were rounded, or padded for a codec
-_OFF_CENTRE = 1.25  # how far a principal point may be from the picture's centre, as a ratio
-_USUAL_WIDTHS = (160, 320, 640, 752, 800, 1024, 1280, 1440, 1600, 1920, 2048, 2560, 3840)
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,8 @@ class Mode:
     translation: tuple[float, ...]  # metres
     size: tuple[int, int] | None  # (width, height), where the file gives it
     rectified: bool = False  # the pictures are used as they are, and the principal points may differ in x
-    projections: tuple[Camera, ...] | None = None  # the cameras of the views that the rig's own software rectifies
+    # The left and right camera of the views that the rig's own software rectifies, where the file gives them.
+    projections: tuple[Camera, ...] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         for side in self.size or ():
@@ -69,14 +66,43 @@ class Mode:
         """Metres between the cameras."""
         return math.hypot(*self.translation)
 
+    @property
+    def principal_point(self) -> Point:
+        """The mean of the two."""
+        return (self.left.cx + self.right.cx) / 2, (self.left.cy + self.right.cy) / 2
+
+    def sizes_for(self, shape: tuple[int, int]) -> list[Size]:
+        """The sizes that this mode may be of, given frames of (rows, cols). The likeliest comes first."""
+        return [self.size] if self.size else possible_sizes(self.principal_point, shape[::-1])
+
     def as_rectified(self, camera: Camera | None = None) -> Self:
-        """This rig for views that are rectified already, onto `camera` or else onto the file's own projections."""
+        """This rig for views that are rectified already: onto `camera`, the file's projections, or the usual one."""
         if self.rectified:
             return self
-        if not (cameras := (camera, camera) if camera else self.projections):
-            raise InputError("the calibration does not give the rectified views' focal length: pass `intrinsics`")
-        left, right = cameras
+        left, right = (camera, camera) if camera else self.projections or (self.usual_projection(),) * 2
         return self.of_rectified(left, right, self.baseline, self.size)
+
+    def usual_projection(self, alpha: float = 0) -> Camera:
+        """The camera of `cv2.stereoRectify`. ROS and the ZED use an `alpha` of 0, which leaves no empty margin."""
+        if self.left.fisheye:  # there is no usual one
+            return replace(self.left, distortion=(), fisheye=False)
+        lenses = (
+            part for one in (self.left, self.right) for part in (one.matrix, np.array(one.distortion or (0.0,) * 4))
+        )
+        pose = rotation_matrix(self.rotation), np.reshape(self.translation, (3, 1))
+        try:
+            return Camera.from_matrix(cv2.stereoRectify(*lenses, self.size, *pose, alpha=alpha)[2])
+        except (cv2.error, InputError):  # OpenCV cannot invert a lens that folds back inside the picture
+            return replace(self.left, distortion=())
+
+    def rectify(self, points: Doubles, view: str) -> Doubles:
+        """Where (n, 2) pixels of a view lie once it is rectified at the left focal length, from the optical axis."""
+        camera, turn = getattr(self, view), self.rectifying_rotations()[view == "right"]
+        return self.left.fx * np.column_stack(transform(turn, *camera.unproject(*points.T)))
+
+    def disparity(self, left: Doubles, right: Doubles) -> Doubles:
+        """Of matching pixels, after rectifying. It is zero at infinity."""
+        return self.rectify(left, "left")[:, 0] - self.rectify(right, "right")[:, 0]
 
     def rectifying_rotations(self) -> tuple[Doubles, Doubles]:
         """For each camera, the turn to axes that both share, with x along the baseline (Bouguet's method)."""
@@ -94,22 +120,37 @@ class Calibration:
 
     modes: tuple[Mode, ...]
     crops: bool = False  # the camera makes other aspect ratios by cropping about the centre
+    metric: bool = field(default=True, compare=False)  # false if the translation may be in any unit
+    names_lens: bool = field(default=True, compare=False)  # false if the distortion terms may be a fisheye's
+
+    def __post_init__(self) -> None:
+        for name in "crops", "metric", "names_lens":
+            check_flag(name, getattr(self, name))
 
     @property
-    def baseline(self) -> float:
-        """Metres between the cameras."""
-        return self.modes[0].baseline
+    def baseline(self) -> float | None:
+        """Metres between the cameras; None if the file's unit is not known."""
+        return self.modes[0].baseline if self.metric else None
 
     @property
-    def sizes(self) -> list[tuple[int, int]]:
+    def sizes(self) -> list[Size]:
         """The (width, height) of one view in each mode. The list is empty if the file names no size."""
         return [mode.size for mode in self.modes if mode.size]
+
+    @property
+    def size(self) -> Size:
+        """The size to ask a camera for: the smallest in `sizes`, or else the video mode that the file suggests."""
+        return min(self.sizes, default=nearest_video_mode(self.modes[0].principal_point))
+
+    def gives_metres(self, shape: tuple[int, int]) -> bool:
+        """Whether distances in frames of (rows, cols) rest on no guess."""
+        return self.metric and self.names_lens and all(len(mode.sizes_for(shape)) == 1 for mode in self.modes)
 
     def for_shape(self, shape: tuple[int, int]) -> Mode:
         """The rig for frames of (rows, cols), scaled from the mode that fits them best."""
         rows, cols = shape
-        sized = [(mode, mode.size or _implied_size(mode, rows, cols)) for mode in self.modes]
-        fitting = [(mode, size) for mode, size in sized if self.crops or _aspect_gap(size, rows, cols) < _SAME_ASPECT]
+        sized = [(mode, mode.sizes_for(shape)[0]) for mode in self.modes]
+        fitting = [(mode, size) for mode, size in sized if self.crops or aspect_gap(size, (cols, rows)) < SAME_ASPECT]
         if not fitting:
             sizes = ", ".join(f"{width}x{height}" for _, (width, height) in sized)
             raise InputError(
@@ -117,7 +158,7 @@ class Calibration:
                 " calibrate in this video mode, or pass `side_by_side` if a frame holds both views"
             )
         mode, (width, height) = min(
-            fitting, key=lambda entry: (round(_aspect_gap(entry[1], rows, cols), 3), abs(entry[1][0] - cols))
+            fitting, key=lambda entry: (round(aspect_gap(entry[1], (cols, rows)), 3), abs(entry[1][0] - cols))
         )
         x_scale, y_scale = cols / width, rows / height
         if self.crops:
@@ -134,7 +175,7 @@ class Calibration:
     def from_dict(cls, values: dict[str, Any]) -> Self:
         try:
             values = _retyped(values, tuple)
-            return cls(tuple(map(_mode_from, values["modes"])), values["crops"])
+            return cls(**values | {"modes": tuple(map(_mode_from, values["modes"]))})
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"the saved calibration is damaged ({error})") from error
 
@@ -151,32 +192,3 @@ def _retyped(value: Any, sequence: type) -> Any:
     if isinstance(value, dict):
         return {key: _retyped(item, sequence) for key, item in value.items()}
     return sequence(_retyped(item, sequence) for item in value) if isinstance(value, list | tuple) else value
-
-
-def _aspect_gap(size: tuple[int, int], rows: int, cols: int) -> float:
-    return abs(math.log(size[0] * rows / (size[1] * cols)))
-
-
-@lru_cache(8)  # so that the warning comes once
-def _implied_size(mode: Mode, rows: int, cols: int) -> tuple[int, int]:
-    """The size of a calibration that names none: the frames' own, unless its principal points rule that out."""
-    x_ratio = max(mode.left.cx + mode.right.cx, 1) / cols
-    y_ratio = max(mode.left.cy + mode.right.cy, 1) / rows
-    if max(x_ratio, y_ratio, 1 / x_ratio, 1 / y_ratio) < _OFF_CENTRE:
-        return cols, rows
-    if max(x_ratio / y_ratio, y_ratio / x_ratio) > _OFF_CENTRE:
-        raise InputError(
-            f"the calibration names no frame size, and its principal point ({mode.left.cx:.0f}, {mode.left.cy:.0f})"
-            f" does not suit {cols}x{rows} frames: pass `load_calibration(size=)`"
-        )
-    implied = cols * math.sqrt(x_ratio * y_ratio)
-    widths = (*_USUAL_WIDTHS, cols * 2, cols * 4, max(1, cols // 2))
-    width = min(widths, key=lambda width: abs(math.log(width / implied)))
-    height = round(rows * width / cols)
-    log.warning(
-        "The calibration names no frame size: taking %dx%d from its principal point"
-        " (`load_calibration(size=)` sets it)",
-        width,
-        height,
-    )
-    return width, height

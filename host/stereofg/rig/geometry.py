@@ -54,7 +54,8 @@ class Geometry:
         self._halvings = min(max(0, math.floor(1e-9 - math.log2(self.scale))), min(rows, cols).bit_length() - 1)
         self._maps: dict[str, tuple[Array, Array] | None] = {}
         # depth = focal length * baseline / (disparity + the gap between the principal points), in working pixels
-        self._focal_baseline = mode.left.fx * self.scale * mode.baseline if mode else None
+        metric = calibration and calibration.gives_metres(self.input_shape)
+        self._focal_baseline = mode.left.fx * self.scale * mode.baseline if mode and metric else None
         self._principal_gap = (mode.right.cx - mode.left.cx) * self.scale if mode and mode.rectified else 0.0
 
     def to_working(self, image: Array, view: str = "left") -> Array:
@@ -102,7 +103,7 @@ class Geometry:
         return cv2.remap(_framed(values), self._nearest_working, None, cv2.INTER_NEAREST, borderValue=math.nan)
 
     def metres(self, disparity: Any) -> Floats | None:
-        """Depth along the rectified optical axis from working disparities: NaN if unknown, None if not calibrated."""
+        """Depth along the rectified optical axis from working disparities: NaN if unknown, None without metres."""
         if self._focal_baseline is None:
             return None
         shifted = np.asarray(disparity, np.float32) + np.float32(self._principal_gap)

@@ -1,4 +1,4 @@
-"""Settling what the user left open about the rig: the working size, the search range and the vertical offset."""
+"""Settling what the user left open about the rig: how to read its calibration, the working size and the search."""
 
 import logging
 import math
@@ -6,16 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from stereofg.errors import InputError
 from stereofg.frames import Frame, FrameFormat, check_frame
 from stereofg.parameters import StereoParameters
-from stereofg.parameters.limits import MAX_SIDE, check_flag, check_integer, check_number
-from stereofg.rig.calibration import Calibration
-from stereofg.rig.camera import Camera
 from stereofg.rig.check import Alignment, RigCheck
 from stereofg.rig.geometry import Geometry
+from stereofg.rig.options import RigOptions
+from stereofg.rig.readings import Reading
 
 log = logging.getLogger(__name__)
 
@@ -29,59 +26,8 @@ _LEAST_WORKING_OFFSET = 0.15  # working pixels; the matcher does not notice less
 _HEADROOM = 1.15  # times the disparity of the nearest surface that was matched
 _MOST_CHOSEN_DISPARITIES = 256  # beyond it, a smaller working size is the better remedy
 _NOTABLY_REVERSED = 0.1  # the share of matches with a negative disparity that is more than chance
+_TIE = 1.15  # times the least misfit, within which the frames do not rule a reading out
 _LONGEST_WAIT = 256  # frames between two tries of a check that has found nothing to match
-
-
-@dataclass(frozen=True, kw_only=True)
-class RigOptions:
-    """What the user says about the rig. None leaves a value to the frames."""
-
-    calibration: Calibration | None = None
-    working_width: int | None = None
-    disparities: int | None = None
-    aggregation: str = StereoParameters.aggregation
-    vertical_offset: float | None = None
-    check: bool = True
-    rectified: bool | None = None  # whether the views are rectified already, though the calibration is of raw ones
-    intrinsics: tuple[float, float, float, float] | None = None  # fx, fy, cx, cy of frames that have no distortion
-    depth_unit: float | None = None  # metres
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.calibration, Calibration | None):
-            given = type(self.calibration).__name__
-            raise InputError(f"calibration must be a path or from load_calibration, not {given}")
-        if self.working_width is not None:
-            check_integer("working_width", self.working_width, 1, MAX_SIDE)
-        if self.vertical_offset is not None:
-            check_number("vertical_offset", self.vertical_offset, -MAX_SIDE, MAX_SIDE)
-        check_flag("check", self.check)
-        if self.rectified is not None:
-            check_flag("rectified", self.rectified)
-        if self.intrinsics is not None:
-            object.__setattr__(self, "intrinsics", _checked_intrinsics(self.intrinsics))
-        if self.depth_unit is not None:
-            check_number("`depth_unit`, in metres,", self.depth_unit, 1e-7, 1)
-        self.stereo()
-
-    @property
-    def camera(self) -> Camera | None:
-        return Camera(*self.intrinsics) if self.intrinsics else None
-
-    def stereo(self) -> StereoParameters:
-        """The search before any frame has widened it."""
-        disparities = StereoParameters.disparities if self.disparities is None else self.disparities
-        return StereoParameters(disparities=disparities, aggregation=self.aggregation)
-
-
-def _checked_intrinsics(values: object) -> tuple[float, ...]:
-    numbers = np.asarray(values, object)
-    if numbers.shape != (4,):
-        raise InputError(f"`intrinsics` must be the four numbers fx, fy, cx and cy in pixels, not {values!r}")
-    limits = {"fx": (1, 1e6), "fy": (1, 1e6), "cx": (-1e6, 1e6), "cy": (-1e6, 1e6)}
-    return tuple(
-        check_number(f"{name} of `intrinsics`", number, *limits[name])
-        for name, number in zip(limits, numbers, strict=True)
-    )
 
 
 def working_width_for(rows: int, cols: int, *, stereo: bool) -> int:
@@ -95,7 +41,7 @@ def working_width_for(rows: int, cols: int, *, stereo: bool) -> int:
 
 @dataclass(frozen=True)
 class RigSetup:
-    """The working frame and the search, as the frames so far have settled them.
+    """The reading of the calibration, the working frame and the search, as the frames so far have settled them.
 
     The views are checked at the first frame, and then ever more rarely until a frame can tell.
     """
@@ -103,25 +49,28 @@ class RigSetup:
     options: RigOptions
     geometry: Geometry
     stereo: StereoParameters
+    reading: Reading = Reading()  # noqa: RUF009 - frozen
+    doubts: tuple[str, ...] = ()  # keys of `DOUBTS`; with any, there are no metres
     check: RigCheck | None = None  # while it waits for a frame that can tell
     waited: int = 0  # pairs since the check began
-    settled: bool = False  # the offset and the search stay as they are, whatever a check finds
+    settled: bool = False  # the reading, the offset and the search stay as they are, whatever a check finds
     alignment: Alignment | None = None  # what the check has measured
 
     @classmethod
-    def start(cls, options: RigOptions, frames: FrameFormat) -> Self:
+    def start(
+        cls, options: RigOptions, frames: FrameFormat, reading: Reading | None = None, doubts: tuple[str, ...] = ()
+    ) -> Self:
+        """Before the first frame. A `reading` and its `doubts` are what earlier frames have settled."""
         width = options.working_width or working_width_for(*frames.shape, stereo=frames.range_source == "stereo")
-        calibration = options.calibration
-        if calibration and options.rectified:
-            calibration = Calibration((calibration.for_shape(frames.shape).as_rectified(options.camera),))
-        geometry = Geometry(
-            frames.shape,
-            calibration=calibration,
-            camera=options.camera,
-            working_width=width,
-            vertical_offset=options.vertical_offset or 0.0,
-        )
-        return cls(options, geometry, options.stereo(), RigCheck.of(geometry) if options.check else None)
+        if reading is None and (readings := options.readings(frames.shape)):
+            reading, *rivals = readings.all()
+            # Without a check, a file that describes raw views is taken at its word.
+            rivals = [rival for rival in rivals if options.check or rival.rectified == reading.rectified]
+            doubts = readings.doubts(reading, rivals)
+        reading = reading or Reading()
+        geometry = options.geometry(frames.shape, width, options.vertical_offset or 0.0, reading, doubts)
+        check = RigCheck.of(frames.shape) if options.check else None
+        return cls(options, geometry, options.stereo(), reading, doubts, check)
 
     @classmethod
     def of_sample(cls, options: RigOptions, frames: Iterable[Frame]) -> Self:
@@ -153,37 +102,59 @@ class RigSetup:
         if self.check is None or frame.right is None:
             return self
         check = self.check.after(frame.image, frame.right)
-        alignment = check.verdict(self.options.vertical_offset or (self.geometry.vertical_offset * self.settled))
-        if alignment is None:
-            return replace(self, check=check)
+        if not check.matches:
+            return self
         adjust &= not self.settled
+        reading, doubts, alignment = self._judged(check, may_change=adjust and self.alignment is None)
+        if reading != self.reading or (self.alignment is None and reading.size not in (None, frame.image.shape[1::-1])):
+            log.info("The frames show that %s", reading)
         if alignment.reversed > _NOTABLY_REVERSED:
             self._warn("Part of the scene has negative disparity, and gets no range: the cameras need a `calibration`")
-        return replace(
-            self,
-            check=check,
-            alignment=alignment,
-            geometry=self._levelled(alignment, adjust and self.options.vertical_offset is None),
-            stereo=self._widened(alignment, adjust and self.options.disparities is None),
-        )
+        geometry = self.geometry
+        offset = self._offset(alignment, adjust and self.options.vertical_offset is None)
+        if (offset, reading, doubts) != (geometry.vertical_offset, self.reading, self.doubts):
+            geometry = self.options.geometry(geometry.input_shape, geometry.shape[1], offset, reading, doubts)
+        setup = replace(self, geometry=geometry, reading=reading, doubts=doubts, check=check)
+        stereo = setup._widened(alignment, adjust and self.options.disparities is None)
+        return replace(setup, stereo=stereo, alignment=alignment)
 
-    def _levelled(self, alignment: Alignment, adjust: bool) -> Geometry:
-        geometry, offset = self.geometry, round(alignment.vertical_offset, 1)
-        if abs(offset - geometry.vertical_offset) < max(_LEAST_OFFSET, _LEAST_WORKING_OFFSET / geometry.scale):
-            return geometry
+    def _judged(self, check: RigCheck, *, may_change: bool) -> tuple[Reading, tuple[str, ...], Alignment]:
+        """The reading to go on with, the doubts that remain, and its alignment. An unusable rig raises `InputError`."""
+        readings = self.options.readings(self.geometry.input_shape)
+        open_readings = readings.all() if readings and not self.settled else [self.reading]
+        modes = {reading: readings.mode(reading) if readings else None for reading in open_readings}
+        correction = self.options.vertical_offset or (self.geometry.vertical_offset * self.settled)
+        given = {reading: check.alignment(mode) for reading, mode in modes.items()}
+        misfits = {
+            reading: replace(alignment, vertical_offset=alignment.vertical_offset - correction).misfit
+            * (readings.handicap(reading) if readings else 1)
+            for reading, alignment in given.items()
+        }
+        # Raw views may fit better as they are than through a stale calibration, and still be far from rectified.
+        eligible = [reading for reading in modes if not reading.rectified or check.looks_rectified()] or open_readings
+        best = min(eligible, key=misfits.__getitem__)
+        swapped = min((check.alignment(mode, swapped=True) for mode in modes.values()), key=lambda one: one.misfit)
+        check.refuse_faults(given[best], swapped, correction, rectifies=self.geometry.rectifies)
+        reading = best if may_change else self.reading
+        if readings is None or self.settled:
+            return reading, self.doubts, given[reading]
+        rivals = [rival for rival, misfit in misfits.items() if misfit < _TIE * misfits[best]]
+        # Drift may favour the wrong reading of raw views by its offset, but not by its scatter.
+        rivals += [
+            rival for rival in modes if not rival.rectified and _TIE * given[rival].scatter < given[best].scatter
+        ]
+        return reading, readings.doubts(reading, rivals), given[reading]
+
+    def _offset(self, alignment: Alignment, adjust: bool) -> float:
+        """The vertical offset to correct from now on."""
+        measured, corrected = round(alignment.vertical_offset, 1), self.geometry.vertical_offset
+        if abs(measured - corrected) < max(_LEAST_OFFSET, _LEAST_WORKING_OFFSET / self.geometry.scale):
+            return corrected
         if not adjust:
-            self._warn(
-                f"The views have a vertical offset of {offset:.1f} px, but {geometry.vertical_offset:.1f} is set"
-            )
-            return geometry
-        log.info("Correcting a vertical offset of %.1f px between the views", offset)
-        return Geometry(
-            geometry.input_shape,
-            calibration=geometry.calibration,
-            camera=self.options.camera,
-            working_width=geometry.shape[1],
-            vertical_offset=offset,
-        )
+            self._warn(f"The views have a vertical offset of {measured:.1f} px, but {corrected:.1f} is set")
+            return corrected
+        log.info("Correcting a vertical offset of %.1f px between the views", measured)
+        return measured
 
     def _widened(self, alignment: Alignment, adjust: bool) -> StereoParameters:
         nearest, searched = alignment.nearest * self.geometry.scale, self.stereo.disparities

@@ -12,7 +12,7 @@ from stereofg.parameters.limits import check_frame_size
 from stereofg.rig.calibration import Mode
 from stereofg.rig.camera import Camera, transform
 
-_WIDEST = math.tan(math.radians(62))  # a flat picture of more than this off the axis is nearly all margin
+WIDEST = math.tan(math.radians(62))  # a flat picture of more than this off the axis is nearly all margin
 _KNOTS = 160
 
 
@@ -42,7 +42,7 @@ class Rectification:
         self._cameras = {"left": mode.left, "right": mode.right}
         turns = dict(zip(self._cameras, mode.rectifying_rotations(), strict=True))
         outline = transform(turns["left"], *mode.left.unproject(*_outline(*input_shape)))
-        x, y = np.clip(outline, -_WIDEST, _WIDEST)
+        x, y = np.clip(outline, -WIDEST, WIDEST)
         if min(np.ptp(x), np.ptp(y)) < 1e-6:
             raise InputError("the calibration leaves nothing of the left view: check its focal length and rotation")
         focal = float(width / np.ptp(x))

@@ -2,10 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
-from stereofg import InputError
+from stereofg import Frame, InputError
 from stereofg.media import Recording, read_image
-from stereofg.rig import Calibration, Camera, Geometry, Mode, load_calibration
-from stereofg.rig.check import RigCheck
+from stereofg.rig import Calibration, Camera, Mode, load_calibration
+from stereofg.rig.options import RigOptions
+from stereofg.rig.setup import RigSetup
 from stereofg.scenes import scene
 
 
@@ -15,10 +16,7 @@ def shot():
 
 
 def verdict(*pairs, calibration=None):
-    check = RigCheck.of(Geometry(pairs[0][0].shape[:2], calibration=calibration))
-    for pair in pairs:
-        check = check.after(*pair)
-    return check.verdict()
+    return RigSetup.of_sample(RigOptions(calibration=calibration), [Frame(*pair) for pair in pairs]).alignment
 
 
 def moved(image, *, right=0.0, down=0.0, degrees=0.0):
@@ -113,6 +111,4 @@ def test_the_real_clip_needs_its_calibration_and_its_order(data):
 @pytest.mark.parametrize(("seed", "size"), [(0, (640, 480)), (1, (1280, 720))])
 def test_a_tiled_wall_is_not_taken_for_a_near_one(seed, size):
     shot = scene("walking", seed=seed, size=size)[0]
-    check = RigCheck.of(Geometry(size[::-1]))
-    check = check.after(shot.image, shot.right)
-    assert check.verdict().nearest == pytest.approx(shot.disparity.max(), rel=0.2)
+    assert verdict((shot.image, shot.right)).nearest == pytest.approx(shot.disparity.max(), rel=0.2)

@@ -1,6 +1,7 @@
 """One known rig, written down in each format, must give the depth of known points."""
 
 import json
+import pickle
 import re
 
 import cv2
@@ -23,6 +24,8 @@ T = np.array([-0.12, 0.002, -0.003])
 R1, R2, P1, P2, Q, *_ = cv2.stereoRectify(K1, D1, K2, D2, SIZE, R, T.reshape(3, 1))
 POINTS = np.array([[-0.6, -0.35, 1.0], [0.9, -0.2, 2.0], [0.1, 0.4, 3.0], [-0.5, 0.5, 1.5]])
 GAP = np.array([[0, 0, 30, 0], [0] * 4, [0] * 4])  # a right principal point that lies further right
+BODY = np.block([[cv2.Rodrigues(np.array([0.1, -0.2, 1.5]))[0], np.c_[[0.02, -0.06, 0.01]]], [0, 0, 0, 1]])
+TO_BODY = np.array([BODY, BODY @ np.linalg.inv(np.block([[R, T[:, None]], [0, 0, 0, 1]]))])
 
 
 def numbers(values, between=" "):
@@ -70,6 +73,38 @@ def kalibr(cameras=((K1, D1), (K2, D2)), turn=R, shift=T, projection="pinhole", 
     return text + "  T_cn_cnm1:\n" + "".join(f"  - [{numbers(row, ', ')}]\n" for row in pose)
 
 
+def kalibr_with_imu(name, poses):
+    text = kalibr().partition("  T_cn_cnm1")[0]
+    for number, pose in enumerate(poses):
+        rows = "".join(f"    - [{numbers(row, ', ')}]\n" for row in pose)
+        text = text.replace(f"cam{number}:\n", f"cam{number}:\n  {name}: # a comment\n{rows}")
+    return "%YAML:1.0\n" + text
+
+
+def euroc(matrix, distortion, to_body):
+    return (
+        f"sensor_type: camera\ncomment: a camera (left or right)\nT_BS:\n  cols: 4\n  rows: 4\n"
+        f"  data: [{numbers(to_body, ', ')}]\nrate_hz: 20\nresolution: [1280, 720]\ncamera_model: pinhole\n"
+        f"intrinsics: [{numbers(matrix[[0, 1, 0, 1], [0, 1, 2, 2]], ', ')}] #fu, fv, cu, cv\n"
+        f"distortion_model: radial-tangential\ndistortion_coefficients: [{numbers(distortion[:4], ', ')}]\n"
+    )
+
+
+def ost(side, *matrices):
+    text = f"# oST version 5.0 parameters\n\n[image]\n\nwidth\n1280\n\nheight\n720\n\n[narrow_stereo/{side}]\n\n"
+    for name, value in zip(("camera matrix", "distortion", "rectification", "projection"), matrices, strict=True):
+        text += "\n".join([name, *map(numbers, np.atleast_2d(value)), "\n"])
+    return text
+
+
+def zed_disto(*lenses, names=("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")):
+    sections = zip(("LEFT", "RIGHT"), lenses, strict=True)
+    return "".join(
+        f"[{side}_DISTO]\n" + "".join(f"{a} = {b}\n" for a, b in zip(names, [*lens, 0, 0, 0], strict=False))
+        for side, lens in sections
+    )
+
+
 def depthai(kind=0):
     """Calibrated at 1280x800, of which 1280x720 is a crop; the chain runs through the color camera between them."""
 
@@ -106,7 +141,7 @@ def zed():
             text += f"[{side}_CAM_{mode}]\n" + "".join(f"{a}={b}\n" for a, b in zip(names, values, strict=True))
     return (
         text
-        + "[STEREO]\nBaseline=120\nTY=-2\nTZ=3\nRX_HD=0.01\nCV_HD=0.025\nRZ_HD=-0.015\nRX_FHD=0\nCV_FHD=0\nRZ_FHD=0\n"
+        + "[STEREO]\nBaseline=120\nTY=2\nTZ=-3\nRX_HD=0.01\nCV_HD=0.025\nRZ_HD=-0.015\nRX_FHD=0\nCV_FHD=0\nRZ_FHD=0\n"
     )
 
 
@@ -143,7 +178,11 @@ Q_WITH_GAP = Q + np.diag([0, 0, 0, 30 * Q[3, 2]])
 FORMATS = {
     "opencv-yaml": (RAW, opencv(".yml")),
     "opencv-xml-in-mm": (RAW, opencv(".xml", 1000)),
-    "opencv-json-in-cm": (RAW, opencv(".json", 100)),
+    "opencv-json-in-cm": (RAW, opencv(".json", 100).replace("{", '{"unit": "cm",', 1)),
+    "opencv-rows-first": (
+        RAW,
+        storage(".json", image_size=np.array([720.0, 1280]), K1=K1, D1=D1, K2=K2, D2=D2, R=R, T=T),
+    ),
     "opencv-two-files": (
         RAW,
         storage(".yml", R=R, T=T, R1=R1, P1=P1, P2=P2, Q=Q),
@@ -160,6 +199,13 @@ FORMATS = {
     "ros-right-first": (RAW, ros(K2, D2, R2, P2), ros(K1, D1, R1, P1)),
     "ros-message": (RAW, ros_message(K1, D1, R1, P1), ros_message(K2, D2, R2, P2)),
     "ros-rectified": (IDEAL_WITH_GAP, *(ros(ideal[:, :3], 0 * D1, np.eye(3), ideal) for ideal in (P1, P2 + GAP))),
+    "ros-ost": (RAW, ost("left", K1, D1, R1, P1) + ost("right", K2, D2, R2, P2)),
+    "ros-ost-two-files": (RAW, ost("eye", K2, D2, R2, P2), ost("eye", K1, D1, R1, P1)),
+    "kalibr-imu-to-camera": (RAW, kalibr_with_imu("T_cam_imu", np.linalg.inv(TO_BODY))),
+    "kalibr-camera-to-imu": (RAW, kalibr_with_imu("T_imu_cam", TO_BODY)),
+    "euroc": (RAW, euroc(K1, D1, TO_BODY[0]), euroc(K2, D2, TO_BODY[1])),
+    "euroc-right-first": (RAW, euroc(K2, D2, TO_BODY[1]), euroc(K1, D1, TO_BODY[0])),
+    "zed-with-disto": (RAW, re.sub("k1=.*", "k1=0.3", zed()) + zed_disto(D1, D2)),
     "kalibr": (RAW, kalibr()),
     "kalibr-right-first": (RAW, kalibr(((K2, D2), (K1, D1)), R.T, -R.T @ T)),
     "depthai": (RAW, depthai()),
@@ -205,18 +251,30 @@ def measured(calibration, pixels, width):
 @pytest.mark.parametrize("name", FORMATS)
 def test_each_format_lines_rows_up_and_gives_metres(load, name, width):
     pixels, *texts = FORMATS[name]
-    drop, depth = measured(load(*texts), pixels, width)
+    drop, depth = measured(load(*texts, size=SIZE if name == "kitti-odometry" else None), pixels, width)
     assert np.abs(drop).max() < 0.06
     assert depth == pytest.approx((POINTS @ R1.T)[:, 2], rel=0.006)
 
 
-def test_fisheye_lenses(load):
-    bend = np.array([-0.02, 0.04, -0.03, 0.005])
+BEND = np.array([-0.02, 0.04, -0.03, 0.005])
+FISHEYES = {
+    "kalibr": kalibr(((K1, BEND), (K2, BEND)), model="equidistant"),
+    "ost": ost("left", K1, BEND, R1, P1) + ost("right", K2, BEND, R2, P2),
+    "zed": zed() + zed_disto(BEND, BEND, names=("k1", "k2", "k3", "k4")),
+    "zed-with-k4": re.sub(r"k1=.*\n.*\n.*\n.*\n", "k1=-0.02\nk2=0.04\nk3=-0.03\nk4=0.005\n", zed()),
+    "stereolabs": storage(
+        ".yml", Size=np.array(SIZE, float), K_LEFT=K1, K_RIGHT=K2, D_LEFT_FE=BEND, D_RIGHT_FE=BEND, R=TURN, T=T
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FISHEYES)
+def test_fisheye_lenses(load, name):
     pixels = [
-        cv2.fisheye.projectPoints(POINTS[None], turn, shift, matrix, bend)[0][0]
+        cv2.fisheye.projectPoints(POINTS[None], turn, shift, matrix, BEND)[0][0]
         for turn, shift, matrix in ((np.zeros(3), np.zeros(3), K1), (TURN, T, K2))
     ]
-    drop, depth = measured(load(kalibr(((K1, bend), (K2, bend)), model="equidistant")), pixels, 1280)
+    drop, depth = measured(load(FISHEYES[name]), pixels, 1280)
     assert np.abs(drop).max() < 0.06
     assert depth == pytest.approx((POINTS @ R1.T)[:, 2], rel=0.01)
 
@@ -226,7 +284,7 @@ def test_files_as_windows_saves_them_read_the_same_and_survive_json(load, name):
     texts = FORMATS[name][1:]
     clean = load(*texts)
     assert load(*("\ufeff\r\n" + text.replace("\n", " \t\r\n") + "\r\n" for text in texts)) == clean
-    assert Calibration.from_dict(json.loads(json.dumps(clean.to_dict()))) == clean
+    assert Calibration.from_dict(json.loads(json.dumps(clean.to_dict()))).to_dict() == clean.to_dict()
 
 
 @pytest.mark.parametrize("text", [zed(), middlebury(), kitti_raw()], ids=["zed", "middlebury", "kitti"])
@@ -241,13 +299,43 @@ def test_quotes_no_break_spaces_and_whole_numbers_with_a_point(load):
     assert load(json.dumps(json.loads(depthai(), parse_int=float))) == load(depthai())
 
 
-def test_a_guessed_unit_and_size_are_said_and_can_be_overruled(load, caplog):
-    text = storage(".yml", M1=K1, D1=D1, M2=K2, D2=D2, R=R, T=T * 100)
-    assert load(text).for_shape((180, 320)).left.fx == pytest.approx(175)
-    assert "12.01 cm" in caplog.text
-    assert "1280x720" in caplog.text
-    told = load(text, unit="mm", size=(1344, 756)).for_shape((378, 672))
-    assert (told.left.fx, told.baseline) == pytest.approx((350, 0.012), rel=1e-3)
+def test_a_unit_is_not_guessed_where_it_may_be_chessboard_squares(load):
+    squares = opencv(".yml", 40)
+    assert load(squares).baseline is None
+    assert Geometry(SIZE[::-1], calibration=load(squares)).metres(10) is None
+    assert load(squares, unit=0.025).baseline == pytest.approx(np.linalg.norm(T))
+    assert load(squares, unit="cm").baseline == pytest.approx(0.4 * np.linalg.norm(T))
+
+
+def test_a_size_can_be_given_or_overruled(load):
+    sizeless = storage(".yml", M1=K1, D1=D1, M2=K2, D2=D2, R=R, T=T)
+    assert (load(sizeless).sizes, load(sizeless).size) == ([], SIZE)
+    assert load(sizeless).for_shape((180, 320)).left.fx == pytest.approx(175)
+    assert Geometry((180, 320), calibration=load(sizeless)).metres(10) is None
+    for text in sizeless, opencv(".yml"):
+        assert load(text, size=(1344, 756)).for_shape((378, 672)).left.fx == pytest.approx(350)
+
+
+def test_the_rational_terms_of_a_zed(load):
+    lens = (13.9, -9.6, 5e-5, -6e-5, 1.4, 14.3, -9.5, 1.2)
+    assert load(zed() + zed_disto(lens, lens)).modes[0].right.distortion == lens
+
+
+def test_an_npz_is_read_without_its_pickles(load, tmp_path):
+    path = tmp_path / "rig.npz"
+    matrices = {"mtxL": K1, "distL": D1[None], "mtxR": K2, "distR": D2[None], "R": R, "T": T[:, None]}
+    np.savez(path, **matrices, image_size=SIZE, corners=np.array([{}, []], object), map1=np.zeros((720, 1280)))
+    assert load_calibration(path) == load(opencv(".yml"))
+    np.savez(path, **matrices)
+    path.write_bytes(path.read_bytes().replace(K1.tobytes(), K2.tobytes()))
+    with pytest.raises(InputError, match="damaged"):
+        load_calibration(path)
+    np.savez(path, leftMapX=np.zeros((720, 1280)), leftMapY=np.zeros((720, 1280)))
+    with pytest.raises(InputError, match="holds remap tables"):
+        load_calibration(path)
+    path.write_bytes(pickle.dumps(matrices))
+    with pytest.raises(InputError, match="is a pickle"):
+        load_calibration(path)
 
 
 def test_camera_info_messages_give_what_their_files_give(load):
@@ -292,6 +380,9 @@ REFUSED = {
     "holds 'nan'": [middlebury().replace("doffs=30", "doffs=nan")],
     "no stereo calibration": ["name: value\n"],
     "cannot be parsed": [depthai()[:500]],
+    "pass those of cam0 and cam1": [euroc(K1, D1, TO_BODY[0])],
+    "ORB-SLAM settings": ["%YAML:1.0\nCamera.fx: 435.2\nCamera.bf:47.9\nLEFT.D: !!opencv-matrix\n  data:[0, 1]\n"],
+    "remap tables": [storage(".xml", stereoMapL_x=np.zeros((600, 800, 2), np.int16))],
     "UTF-8 text": ["a\0b\0"],
 }
 
@@ -304,7 +395,9 @@ def test_what_cannot_be_used_is_refused_by_name(load, cause):
     assert "\n" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("name", ["opencv-yaml", "opencv-xml-in-mm", "ros", "kalibr", "depthai", "zed", "middlebury"])
+@pytest.mark.parametrize(
+    "name", ["opencv-yaml", "opencv-xml-in-mm", "ros", "ros-ost", "kalibr", "euroc", "depthai", "zed", "middlebury"]
+)
 @given(place=st.floats(0, 1), cut=st.integers(0, 40), junk=st.sampled_from(["", "0", "-", "e9", "[", "\n", ":", "x"]))
 def test_a_damaged_file_gives_a_rig_or_an_input_error(load, name, place, cut, junk):
     first, *others = FORMATS[name][1:]
@@ -321,6 +414,12 @@ def test_a_damaged_file_gives_a_rig_or_an_input_error(load, name, place, cut, ju
     [
         ("calibration/opencv-yaml/*", (360, 640), 0.050587, 351.70),
         ("calibration/ros-camera-info/*", (480, 640), 0.047335, 742.86),
+        ("calibration/reported/rows-first.json", (240, 320), 0.062730, 208.90),
+        ("calibration/reported/kalibr*", (480, 752), 0.110078, 458.65),
+        ("calibration/reported/tutorial.npz", (480, 640), 0.063323, 940.96),
+        ("calibration/reported/ost.txt", (480, 640), 0.089804, 763.71),
+        ("calibration/reported/fisheye.yml", (600, 960), 0.109961, 227.51),
+        ("calibration/reported/zed2*", (720, 1280), 0.120023, 536.79),
         ("calibration/zed/*", (376, 672), 0.12, 350.18),
         ("stereo-video/overhead-people/*.json", (400, 640), 0.073808, 404.14),
         ("middlebury/trainingQ/Piano/calib.txt", (481, 707), 0.178089, 713.19),

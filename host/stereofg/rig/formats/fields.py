@@ -15,8 +15,9 @@ from stereofg.parameters.arrays import Doubles
 class Hints:
     """What the user knows and a file may not say."""
 
-    unit: str | None = None
+    unit: str | float | None = None
     cameras: tuple[int, int] | None = None
+    lens: str | None = None
 
 
 class Fields:

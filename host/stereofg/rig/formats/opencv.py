@@ -2,17 +2,20 @@
 
 import logging
 import os
+from contextlib import suppress
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from stereofg.errors import InputError
 from stereofg.media.drafts import replacing
-from stereofg.parameters.limits import METRES_IN, check_choice
+from stereofg.parameters.limits import METRES_IN, check_choice, check_number
 from stereofg.rig.calibration import Calibration, Mode
 from stereofg.rig.camera import Camera, rotation_matrix
 from stereofg.rig.formats.fields import Fields, Hints
 from stereofg.rig.formats.lenses import lens_camera, projected_pair
+from stereofg.rig.sizes import width_first
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +26,12 @@ _DISTORTION = ("D", "distCoeffs", "distortion", "dist", "distortion_coefficients
 _SIDES = (("1", "left", "l"), ("2", "right", "r"))
 _TRANSLATION = ("T", "translation", "trans", "translation_vector")
 _ROTATION = ("R", "rotation", "rot", "rotation_matrix")
+_STEREOLABS_FISHEYE = ("D_LEFT_FE", "D_RIGHT_FE")
+
+# Between these two, a baseline may count centimetres, inches or the squares of the chessboard.
+_MOST_METRES = 0.6
+_LEAST_MILLIMETRES = 40
+_LIKELY_UNIT = METRES_IN["cm"]  # only stands in: no metres come of it
 
 
 def _spellings(stems: tuple[str, ...], side: int) -> list[str]:
@@ -34,16 +43,24 @@ def recognises(fields: Fields) -> bool:
 
 
 def read(fields: Fields, hints: Hints) -> Calibration:
-    size = _size(fields)
     if not fields.find(*_spellings(_MATRIX, 0), *_TRANSLATION, "R1"):
         left, right, baseline = _rectified_pair(fields)
-        return Calibration((Mode.of_rectified(left, right, baseline * _unit(fields, hints, abs(baseline)), size),))
-    left, right = (_camera(fields, side) for side in (0, 1))
+        unit = _unit(fields, hints, abs(baseline))
+        mode = Mode.of_rectified(left, right, baseline * (unit or _LIKELY_UNIT), None)
+        return Calibration((_sized(mode, fields),), metric=unit is not None)
+    model = hints.lens or _lens_model(fields)
+    left, right = (_camera(fields, side, model or "pinhole") for side in (0, 1))
     translation = fields.numbers(_name(fields, _TRANSLATION, "extrinsics"), 3)
     name = _name(fields, _ROTATION, "extrinsics")
     rotation = rotation_matrix(fields.numbers(name)) if fields.numbers(name).size == 3 else fields.numbers(name, 3, 3)
-    translation *= _unit(fields, hints, float(np.linalg.norm(translation)))
-    return Calibration((Mode.of_pair(left, right, rotation, translation, size),))
+    unit = _unit(fields, hints, float(np.linalg.norm(translation)))
+    mode = Mode.of_pair(left, right, rotation, translation * (unit or _LIKELY_UNIT), None)
+    with suppress(InputError):  # they are optional
+        ideal = Mode.of_rectified(*_rectified_pair(fields), None)
+        mode = replace(mode, projections=(ideal.left, ideal.right))
+    # `cv2.calibrateCamera` gives five terms or more, and `cv2.fisheye` four. But people also write four by hand.
+    either = not model and all(len(camera.distortion) == 4 and any(camera.distortion) for camera in (left, right))
+    return Calibration((_sized(mode, fields),), metric=unit is not None, names_lens=not either)
 
 
 def _name(fields: Fields, names: tuple[str, ...] | list[str], part: str) -> str:
@@ -52,13 +69,19 @@ def _name(fields: Fields, names: tuple[str, ...] | list[str], part: str) -> str:
     raise InputError(f"{names[0]} is missing: if the {part} are in a second file, pass both")
 
 
-def _camera(fields: Fields, side: int) -> Camera:
-    if fields.find(*_spellings(("xi",), side)):
+def _lens_model(fields: Fields) -> str:
+    """As the file names it, or nothing."""
+    if fields.find(*_spellings(("xi",), 0), *_spellings(("xi",), 1)):
         raise InputError("the omnidirectional camera model is not supported: calibrate as pinhole or fisheye")
-    model = fields.word(fields.find("distortion_model", "camera_model", "model") or "", "pinhole")
+    if _STEREOLABS_FISHEYE[0] in fields:
+        return "fisheye"
+    return fields.word(fields.find("distortion_model", "camera_model", "model") or "", "")
+
+
+def _camera(fields: Fields, side: int, model: str) -> Camera:
     return lens_camera(
         fields.numbers(_name(fields, _spellings(_MATRIX, side), "intrinsics"), 3, 3),
-        fields.numbers(_name(fields, _spellings(_DISTORTION, side), "intrinsics")),
+        fields.numbers(_name(fields, [*_spellings(_DISTORTION, side), _STEREOLABS_FISHEYE[side]], "intrinsics")),
         model,
     )
 
@@ -73,25 +96,27 @@ def _rectified_pair(fields: Fields) -> tuple[Camera, Camera, float]:
     return Camera(focal, focal, -x, -y), Camera(focal, focal, gap / inverse - x, -y), 1 / inverse
 
 
-def _size(fields: Fields) -> tuple[int, int] | None:
-    if name := fields.find("imageSize", "size", "img_size", "resolution"):
-        return fields.size(name)
-    if name := fields.find("image_width", "width"):
-        return fields.size(name, name.replace("width", "height"))
-    return None
+def _sized(mode: Mode, fields: Fields) -> Mode:
+    if name := fields.find("imageSize", "size", "img_size", "frame_size", "resolution"):
+        size = fields.size(name)
+    elif name := fields.find("image_width", "width"):
+        size = fields.size(name, name.replace("width", "height"))
+    else:
+        return mode
+    mode = replace(mode, size=size)  # which checks it
+    return replace(mode, size=width_first(mode.principal_point, size))
 
 
-def _unit(fields: Fields, hints: Hints, baseline: float) -> float:
-    """Metres in the file's unit. Unless told, it is the one that puts the cameras 2.5 cm to 2 m apart."""
-    unit = hints.unit or fields.word("unit", "")
-    if not unit:
-        unit = "m" if baseline < 2 else "cm" if baseline < 25 else "mm"
-        log.log(
-            logging.INFO if baseline < 1 else logging.WARNING,
-            "The calibration names no unit: taking its baseline as %.4g %s (`load_calibration(unit=)` sets it)",
-            baseline,
-            unit,
-        )
+def _unit(fields: Fields, hints: Hints, baseline: float) -> float | None:
+    """Metres in the file's unit, or None if its baseline could be in several."""
+    unit = (fields.word("unit", "") or None) if hints.unit is None else hints.unit
+    if unit is None:
+        if _MOST_METRES < baseline < _LEAST_MILLIMETRES:
+            return None
+        unit = "m" if baseline <= _MOST_METRES else "mm"
+        log.info("The calibration names no unit: its baseline is taken as %.4g %s", baseline, unit)
+    if not isinstance(unit, str):
+        return check_number("`load_calibration(unit=)`, in metres,", unit, 1e-6, 1e3)
     check_choice("unit", unit, METRES_IN)
     return METRES_IN[unit]
 

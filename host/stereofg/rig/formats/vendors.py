@@ -1,5 +1,7 @@
 """The factory calibrations of Luxonis (DepthAI) and Stereolabs (ZED) cameras."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stereofg.errors import InputError
@@ -8,10 +10,12 @@ from stereofg.parameters.limits import METRES_IN
 from stereofg.rig.calibration import Calibration, Mode
 from stereofg.rig.camera import Camera, rotation_matrix
 from stereofg.rig.formats.fields import Fields, Hints
-from stereofg.rig.formats.lenses import lens_camera, unsupported
+from stereofg.rig.formats.lenses import lens_camera
 
 _DEPTHAI_MODELS = {0: "perspective", 1: "fisheye", 2: "equirectangular", 3: "radial division"}
 _ZED_SIZES = {
+    "4K": (3840, 2160),
+    "QHDPLUS": (3200, 1800),
     "2K": (2208, 1242),
     "FHD1200": (1920, 1200),
     "FHD": (1920, 1080),
@@ -41,7 +45,8 @@ def read_depthai(fields: Fields, hints: Hints) -> Calibration:
         )
     pose = np.linalg.pinv(right_pose) @ left_pose
     mode = Mode.of_pair(_depthai_camera(left), _depthai_camera(right), pose[:3, :3], pose[:3, 3], size)
-    return Calibration((mode,), crops=True)
+    ideal = replace(mode.right, distortion=(), fisheye=False)  # the device rectifies both views onto the right camera
+    return Calibration((replace(mode, projections=(ideal, ideal)),), crops=True)
 
 
 def _depthai_chain(sockets: Fields, socket: int) -> tuple[Doubles, int]:
@@ -72,19 +77,25 @@ def read_zed(fields: Fields) -> Calibration:
     modes = []
     for name, size in _ZED_SIZES.items():
         if f"LEFT_CAM_{name}" in fields:
-            left, right = (_zed_camera(fields.section(f"{side}_CAM_{name}")) for side in ("LEFT", "RIGHT"))
+            left, right = (_zed_camera(fields, side, name) for side in ("LEFT", "RIGHT"))
             turn = [stereo.number(f"{axis}_{name}") for axis in ("RX", "CV", "RZ")]
             ty, tz = (stereo.number(stereo.find(f"{axis}_{name}") or axis, 0.0) for axis in ("TY", "TZ"))
-            # The file has the right camera's place, which is the opposite of OpenCV's translation.
-            translation = -np.array([abs(stereo.number("Baseline")), ty, tz]) * METRES_IN["mm"]
-            modes.append(Mode.of_pair(left, right, rotation_matrix(turn), translation, size))
+            # This is OpenCV's translation, but for the sign of its first number.
+            translation = np.array([-abs(stereo.number("Baseline")), ty, tz]) * METRES_IN["mm"]
+            mode = Mode.of_pair(left, right, rotation_matrix(turn), translation, size)
+            modes.append(mode if left.fisheye else replace(mode, projections=(mode.usual_projection(),) * 2))
     if not modes:
         raise InputError(f"there is no [LEFT_CAM_...] section for any of {', '.join(_ZED_SIZES)}")
     return Calibration(tuple(modes))
 
 
-def _zed_camera(fields: Fields) -> Camera:
-    if fields.number("k4", 0.0):
-        raise unsupported("ZED with k4")
-    fx, fy, cx, cy, k1, k2 = map(fields.number, ("fx", "fy", "cx", "cy", "k1", "k2"))
-    return Camera(fx, fy, cx, cy, (k1, k2, *(fields.number(name, 0.0) for name in ("p1", "p2", "k3"))))
+def _zed_camera(fields: Fields, side: str, mode: str) -> Camera:
+    """A [..._DISTO] section overrules the terms of every mode. A lens with k1 to k4 alone is a fisheye."""
+    section = fields.section(f"{side}_CAM_{mode}")
+    lens = fields.section(f"{side}_DISTO") if f"{side}_DISTO" in fields else section
+    k1, k2 = lens.number("k1"), lens.number("k2")
+    p1, p2, k3, k4, k5, k6 = (lens.number(name, 0.0) for name in ("p1", "p2", "k3", "k4", "k5", "k6"))
+    fx, fy, cx, cy = map(section.number, ("fx", "fy", "cx", "cy"))
+    if "k4" in lens and not lens.find("p1", "p2", "k5", "k6"):
+        return Camera(fx, fy, cx, cy, (k1, k2, k3, k4), fisheye=True)
+    return Camera(fx, fy, cx, cy, (k1, k2, p1, p2, k3, k4, k5, k6)[: 8 if any((k4, k5, k6)) else 5])
