@@ -7,8 +7,9 @@ from click.testing import CliRunner
 
 from stereofg.cli import main
 from stereofg.media import Recording, VideoWriter, read_image
-from stereofg.rig import Geometry, load_calibration
-from stereofg.rig.check import RigCheck
+from stereofg.rig import load_calibration
+from stereofg.rig.options import RigOptions
+from stereofg.rig.setup import RigSetup
 
 LENS = np.array([[300.0, 0, 159.5], [0, 300, 119.5], [0, 0, 1]])
 TILTS = [
@@ -92,15 +93,13 @@ def test_opencvs_chessboard_pairs(data, tmp_path):
     left, right = (str(data / "calibration/opencv-chessboard" / f"{side}*.jpg") for side in ("left", "right"))
     result = CliRunner().invoke(main, ["calibrate", left, right, "--square", "0.025", "-o", str(tmp_path / "rig.yml")])
     assert float(re.search(r"RMS error (\S+) px over 13 pairs", result.stdout)[1]) < 0.3
-    geometry = Geometry((480, 640), calibration=load_calibration(tmp_path / "rig.yml"))
+    options = RigOptions(calibration=load_calibration(tmp_path / "rig.yml"))
     judged = 0
     for frame in Recording(left, right):
-        check, swapped = RigCheck.of(geometry), RigCheck.of(geometry)
-        check = check.after(frame.image, frame.right)
-        if alignment := check.verdict():  # a view that is nearly all board has few corners that can be told apart
-            assert abs(alignment.vertical_offset) < 0.5
-            swapped = swapped.after(frame.right, frame.image)
+        rig = RigSetup.of_sample(options, [frame])
+        if rig.alignment:  # a view that is nearly all board has few corners that can be told apart
+            assert abs(rig.alignment.vertical_offset) < 0.5 and not rig.doubts and not rig.reading.rectified
             with pytest.raises(ValueError, match="look swapped"):
-                swapped.verdict()
+                RigSetup.of_sample(options, [(frame.right, frame.image)])
             judged += 1
     assert judged >= 11
