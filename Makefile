@@ -2,7 +2,7 @@
 PYTHON ?= python3
 JOBS ?= auto
 
-EXTRAS := sim,boards,dev
+EXTRAS := sim,boards,ros,dev
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/pytest -n $(JOBS) --maxprocesses 8 --dist worksteal
