@@ -1,4 +1,5 @@
 from ._jit.threads import set_threads as set_threads
+from .app.cameras import camera_options as camera_options
 from .backends.features import disparity as disparity
 from .backends.features import features as features
 from .backends.features import self_similarity as self_similarity

@@ -2,12 +2,14 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import cv2
 
 from stereofg.app.loop import Progress, Source, run
-from stereofg.app.outputs import OutputPaths, Outputs
+from stereofg.app.losses import Losses
+from stereofg.app.outputs import Outputs
 from stereofg.frames import size_text
 from stereofg.media.recording import NumberedFrame, Recording
 from stereofg.result import Result
@@ -15,34 +17,48 @@ from stereofg.segmenter import Segmenter
 
 log = logging.getLogger(__name__)
 
-_DIGITS = 6  # of a mask's name, unless the recording needs more
+
+def read_as_learned(recording: Recording, segmenter: Segmenter) -> None:
+    """Let a saved model decide between color and grey, so that a color camera's night is read as its day was."""
+    if segmenter.source:
+        recording.color = segmenter.source.format.channels == 3
 
 
 def segment_recording(
-    segmenter: Segmenter, recording: Recording, paths: OutputPaths, fit_frames: int, progress: Progress
+    segmenter: Segmenter,
+    recording: Recording,
+    open_outputs: Callable[..., Outputs],
+    fit_frames: int,
+    progress: Progress,
 ) -> None:
-    items = recording.numbered()
-    if segmenter.source and not recording.timed:  # a saved model's clock runs on, where images have none
-        items = (replace(item, frame=replace(item.frame, timestamp=None)) for item in items)
-    occupied = 0
+    """Damaged frames are left out, and raise `InputError` once all the others are written."""
+    start, occupied = time.perf_counter(), 0
 
     def count(_: NumberedFrame, result: Result) -> None:
         nonlocal occupied
         occupied += cv2.hasNonZero(result.mask)
 
-    start = time.perf_counter()
-    with Outputs(paths, segmenter, recording.fps, digits=max(_DIGITS, len(str(recording.indices[-1])))) as outputs:
-        source = Source(items, len(recording), recording.sample)
-        run(segmenter, source, [outputs.write, count], fit_frames=fit_frames, progress=progress)
+    with Losses() as losses:
+        items = recording.numbered(losses.add)
+        if segmenter.source and not recording.timed:  # a saved model's clock runs on, where images have none
+            items = (replace(item, frame=replace(item.frame, timestamp=None)) for item in items)
+        with open_outputs(segmenter, recording.fps, stretch=recording.stretch) as outputs:
+            source = Source(items, len(recording), recording.sample)
+            run(segmenter, source, [outputs.write, count], fit_frames=fit_frames, progress=progress)
+        if outputs.count:
+            _report(segmenter, outputs.count, occupied, time.perf_counter() - start)
+
+
+def _report(segmenter: Segmenter, frames: int, occupied: int, seconds: float) -> None:
     assert segmenter.source is not None
     if segmenter.source.rig.check and segmenter.source.format.range_source == "stereo":
         log.warning("The rig could not be checked: the views had too few points in common")
     log.info(
         "Segmented %d frames, %d with foreground (%s on %s at %s, %.1f frames/s)",
-        outputs.count,
+        frames,
         occupied,
         segmenter.config.method,
         segmenter.backend,
         size_text(segmenter.source.rig.geometry.shape),
-        outputs.count / (time.perf_counter() - start),
+        frames / seconds,
     )

@@ -45,6 +45,7 @@ def _method_names(_: click.Context, __: click.Parameter, values: tuple[str, ...]
 )
 @click.option("--results", type=options.PATH, metavar="DIR", help="Write METHOD/CATEGORY/SEQUENCE/bin%06d.png.")
 @click.option("--errors", type=options.PATH, metavar="DIR", help="Draw hits white, false alarms red, misses blue.")
+@options.overwrite_option
 @click.option("--json", "report", type=options.PATH, metavar="FILE", help="Write the scores; - is stdout.")
 @click.option("--jobs", "-j", type=click.IntRange(1, 256), default=1, metavar="N", help="Sequences to run at once.")
 @options.rig_options
@@ -56,6 +57,7 @@ def evaluate(
     score_from: int,
     results: Path | None,
     errors: Path | None,
+    overwrite: bool,
     report: Path | None,
     jobs: int,
     chosen: dict[str, Any],
@@ -79,7 +81,9 @@ def evaluate(
     names = names if names or masks else [DEFAULT_METHOD]
     methods = choose_methods(names, list(masks), given, alone=len(sequences) == 1)
     protocol = Protocol(**rules)
-    tasks = [Task(method, sequence, protocol, results, errors) for sequence in sequences for method in methods]
+    tasks = [
+        Task(method, sequence, protocol, results, errors, overwrite) for sequence in sequences for method in methods
+    ]
     check_tasks(tasks, None if str(report) == "-" else report, named_files(chosen))
     counts, failures = score_all(tasks, jobs, chosen["threads"], progress)
     settings = [f"{name}={value}" for name, value in given.items() if name not in ("backend", "calibration")]

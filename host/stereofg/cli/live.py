@@ -13,6 +13,8 @@ from stereofg.errors import InputError
 
 if TYPE_CHECKING:
     from stereofg.live.inputs import Input
+    from stereofg.media import Recording
+    from stereofg.segmenter import Segmenter
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=8750, help="The preview's port; 0 takes a free one.")
 @click.option("--token", envvar="STEREOFG_TOKEN", show_envvar=True, help="The preview's password.")
 @options.output_options
+@options.overwrite_option
 @click.option("--save-every", type=_POSITIVE, default=300, metavar="SECONDS", help="How often --save-model is written.")
 @options.model_file_option
 @options.model_options
@@ -43,6 +46,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @options.engine_options
 def live(
     outputs: dict[str, Any],
+    overwrite: bool,
     chosen: dict[str, Any],
     model: Path | None,
     duration: float | None,
@@ -56,50 +60,69 @@ def live(
     """Mask the foreground in LEFT as it comes: a camera (0, /dev/video0), a stream URL, or files at their own pace.
 
     Ctrl-C finishes the outputs and saves the model. With `--model FILE --save-model FILE`, the same command starts
-    a model the first time and resumes it from then on.
+    a model the first time and resumes it from then on. A restart adds to the outputs.
     """
+    from stereofg.app.cameras import camera_options
     from stereofg.app.live import LiveRun
+    from stereofg.app.losses import Losses
     from stereofg.app.outputs import OutputPaths, check_output_paths
     from stereofg.app.preview.server import Preview
+    from stereofg.app.recorded import read_as_learned
     from stereofg.cli.settings import keywords, named_files, open_segmenter
+    from stereofg.live import Playback
 
     given, paths = keywords(**chosen), OutputPaths(**outputs)
     if model and paths.save_model and model.resolve() == paths.save_model.resolve() and not model.exists():
         log.info("Starting a new model, since there is no %s yet", model)
         model = None
-    with ExitStack() as stack:
-        source, fps, files = _open(**inputs)
-        stack.enter_context(source)
-        check_output_paths(paths, [*files, *named_files(chosen)], model)
+    recording = _recording(**inputs)
+    check_output_paths(paths, [*(recording.files if recording else ()), *named_files(chosen)], model)
+    if recording and not model:
+        given = camera_options(recording, given)
+    fps = recording.fps if recording else inputs["fps"] or 30.0
+    with Losses() as losses, ExitStack() as stack:
         segmenter = stack.enter_context(open_segmenter(given, model, fps))
-        run = LiveRun(source, segmenter, paths, fps=fps, save_every=save_every, duration=duration or inf)
+        source: Input
+        if recording:
+            read_as_learned(recording, segmenter)
+            source = Playback((item.frame for item in recording.numbered(losses.add)), inputs["left"])
+        else:
+            source = stack.enter_context(_cameras(segmenter, **inputs))
+        run = LiveRun(
+            source, segmenter, paths, fps=fps, save_every=save_every, duration=duration or inf, overwrite=overwrite
+        )
         stack.enter_context(run.stopping_on_signals())
         if preview:
             log.info("Preview at %s", stack.enter_context(Preview(run.panel, host, port, token)).url)
         run.run()
 
 
-def _open(
-    left: str,
-    right: str | None,
-    size: tuple[int, int] | None,
-    fps: float | None,
-    pixel_format: str | None,
-    timeout: float,
-    side_by_side: bool,
-    swap: bool,
-    **for_files: Any,
-) -> "tuple[Input, float, list[Path]]":
-    from stereofg.live import CameraMode, Playback, is_live, open_live
+def _recording(
+    size: tuple[int, int] | None, pixel_format: str | None, timeout: float, **inputs: Any
+) -> "Recording | None":
+    """The files that the input options name, or None if they name cameras or streams."""
+    from stereofg.live import is_live
     from stereofg.live.camera import is_camera
     from stereofg.media import Recording
 
-    if (size or pixel_format) and not is_camera(left):
+    if (size or pixel_format) and not is_camera(inputs["left"]):
         raise InputError("--size and --pixel-format are for cameras: to shrink other input, pass --working-width")
-    if not any(map(is_live, filter(None, (left, right, for_files["depth"])))):
-        recording = Recording(left, right, side_by_side=side_by_side, swap=swap, fps=fps, **for_files)
-        return Playback(recording, left), recording.fps, recording.files
-    if for_files["depth"] or for_files["stretch"] != slice(None):
-        raise InputError("--depth and --frames are for files: to end a live run, pass --duration")
-    mode = CameraMode(size=size, fps=fps, pixel_format=pixel_format)
-    return open_live(left, right, mode=mode, side_by_side=side_by_side, swap=swap, timeout=timeout), fps or 30.0, []
+    if not any(map(is_live, filter(None, (inputs["left"], inputs["right"], inputs["depth"])))):
+        return Recording(**inputs)
+    if inputs["depth"] or inputs["topics"] or inputs["stretch"] != slice(None):
+        raise InputError("--depth, --topics and --frames are for files: to end a live run, pass --duration")
+    return None
+
+
+def _cameras(
+    segmenter: "Segmenter", left: str, right: str | None, side_by_side: bool, swap: bool, timeout: float, **asked: Any
+) -> "Input":
+    from stereofg.app.cameras import expected_size
+    from stereofg.live import CameraMode, open_live
+
+    view = expected_size(segmenter)
+    preferred = view and (view[0] * (2 if side_by_side else 1), view[1])
+    mode = CameraMode(
+        size=asked["size"], preferred_size=preferred, fps=asked["fps"], pixel_format=asked["pixel_format"]
+    )
+    return open_live(left, right, mode=mode, side_by_side=side_by_side, swap=swap, timeout=timeout)

@@ -17,7 +17,7 @@ Callback = Callable[..., Any]
 Decorator = Callable[[Callback], Callback]
 
 PATH = click.Path(path_type=Path, readable=False)
-_CALIBRATION_SUFFIXES = (".yml", ".yaml", ".xml", ".json", ".txt", ".conf", ".ini")
+_CALIBRATION_SUFFIXES = (".yml", ".yaml", ".xml", ".json", ".txt", ".conf", ".ini", ".npz")
 
 
 class RigCommand(click.Command):
@@ -58,15 +58,15 @@ class Stretch(click.ParamType):
 
 
 class Length(click.ParamType):
-    """A number with a unit, or without one in metres, as metres."""
+    """A number with a unit, a unit alone, or a number of metres; as metres."""
 
     name = "length"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        pattern = rf"\s*(\d*\.?\d+(?:e-?\d+)?)\s*({'|'.join(METRES_IN)})?\s*"
-        if not (match := re.fullmatch(pattern, str(value).lower())):
+        pattern = rf"\s*(\d*\.?\d+(?:e-?\d+)?)?\s*({'|'.join(METRES_IN)})?\s*"
+        if not (match := re.fullmatch(pattern, str(value).lower())) or not any(match.groups()):
             self.fail(f"{value!r} is not a length: write it as 25mm, 2.5cm, 1in or 0.025")
-        return float(match[1]) * METRES_IN[match[2] or "m"]
+        return float(match[1] or 1) * METRES_IN[match[2] or "m"]
 
 
 class Numbers(click.ParamType):
@@ -115,9 +115,9 @@ view_options = _together(
 def _with_two_views(command: Callback) -> Callback:
     @wraps(command)
     def call(second: str | None, right: str | None, **values: Any) -> Any:
-        if bool(second) + bool(right) + values["side_by_side"] != 1:
-            raise InputError("two views are needed: give LEFT RIGHT, or LEFT --side-by-side")
-        return command(right=second or right, **values)
+        if second and right:
+            raise InputError("two views are needed, not three: give LEFT RIGHT, or LEFT --right RIGHT")
+        return command(right=second or right, need_pair=True, **values)
 
     return call
 
@@ -129,7 +129,15 @@ pair_arguments = _together(
 file_options = _together(
     click.option("--frames", "stretch", type=Stretch(), default=":", help="Use only these frames, counted from 0."),
     click.option("--pair-by-order", is_flag=True, help="Pair images even if their names are numbered differently."),
+    click.option(
+        "--topics",
+        callback=lambda _, __, text: [name.strip() for name in text.split(",")] if text else [],
+        metavar="IMAGE[,SECOND]",
+        help="Of a ROS bag: the image, and a right view or depth. [the only choice]",
+    ),
 )
+
+overwrite_option = click.option("--overwrite", is_flag=True, help="Remove what earlier runs wrote to these outputs.")
 
 calibration_options = _bundled(
     "chosen",
@@ -138,10 +146,11 @@ calibration_options = _bundled(
         type=PATH,
         multiple=True,
         metavar="FILE...",
-        help="One or two files from OpenCV, ROS, Kalibr, DepthAI, ZED, KITTI or Middlebury.",
+        help="One or two files from OpenCV, ROS, Kalibr, EuRoC, DepthAI, ZED, KITTI or Middlebury.",
     ),
-    click.option("--calibration-unit", type=click.Choice(METRES_IN), help="Of an OpenCV file's lengths."),
-    click.option("--calibration-size", type=Pair(), metavar="WxH", help="The calibrated size, if the file has none."),
+    click.option("--calibration-unit", type=Length(), help="Of an OpenCV file's lengths: m, cm, mm, in, or as 25mm."),
+    click.option("--calibration-lens", type=click.Choice(("pinhole", "fisheye")), help="Of an OpenCV file."),
+    click.option("--calibration-size", type=Pair(), metavar="WxH", help="The calibrated size. [the file's]"),
     click.option("--calibration-cameras", type=Pair(), metavar="A,B", help="Which two of a file's cameras to use."),
     click.option("--vertical-offset", type=float, metavar="PX", help="How much lower the right view is. [measured]"),
 )

@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from stereofg.errors import InputError
 @click.option("--depth", metavar="DEPTH", help="Depth for each frame: 16-bit millimetres or float metres.")
 @options.depth_unit_option
 @options.output_options
+@options.overwrite_option
 @options.model_file_option
 @options.model_options
 @options.settings_options
@@ -31,17 +33,24 @@ from stereofg.errors import InputError
 @options.rig_options
 @options.engine_options
 def segment(
-    outputs: dict[str, Any], chosen: dict[str, Any], model: Path | None, fit: bool, fit_frames: int, **inputs: Any
+    outputs: dict[str, Any],
+    overwrite: bool,
+    chosen: dict[str, Any],
+    model: Path | None,
+    fit: bool,
+    fit_frames: int,
+    **inputs: Any,
 ) -> None:
-    """Mask the foreground in LEFT: a video, a folder of images or a quoted glob.
+    """Mask the foreground in LEFT: a video, a folder of images, a quoted glob or a ROS bag.
 
     Masks line up with LEFT as it is given, whatever rectifying and scaling happen inside. A camera or a stream URL
     is run as `stereofg live --no-preview` would.
     """
     if not any(outputs.values()):
         raise InputError("there is nothing to write: pass --masks DIR, --overlay VIDEO or another output")
-    from stereofg.app.outputs import OutputPaths, check_output_paths
-    from stereofg.app.recorded import segment_recording
+    from stereofg.app.cameras import camera_options
+    from stereofg.app.outputs import OutputPaths, Outputs, check_output_paths
+    from stereofg.app.recorded import read_as_learned, segment_recording
     from stereofg.cli.console import progress
     from stereofg.cli.settings import keywords, named_files, open_segmenter
     from stereofg.live import is_live
@@ -50,13 +59,15 @@ def segment(
     if is_live(inputs["left"]):
         return _hand_to_live()
     given, paths, recording = keywords(**chosen), OutputPaths(**outputs), Recording(**inputs)
-    if paths.background_range and not (recording.stereo or inputs["depth"]):
+    if paths.background_range and not (recording.stereo or recording.has_depth):
         raise InputError("--background-range needs range: pass --right, --side-by-side or --depth")
     check_output_paths(paths, [*recording.files, *named_files(chosen)], model)
+    given = given if model else camera_options(recording, given)
     with _stopping_on_sigterm(), open_segmenter(given, model, recording.fps) as segmenter:
-        if inputs["color"] is None and segmenter.source:
-            recording.color = segmenter.source.format.channels == 3  # a color camera's night is read as its day was
-        segment_recording(segmenter, recording, paths, fit_frames if fit else 0, progress)
+        if inputs["color"] is None:
+            read_as_learned(recording, segmenter)
+        open_outputs = partial(Outputs, paths, overwrite=overwrite)
+        segment_recording(segmenter, recording, open_outputs, fit_frames if fit else 0, progress)
 
 
 @contextmanager

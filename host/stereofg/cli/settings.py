@@ -27,7 +27,8 @@ def keywords(
     settings: Path | None = None,
     assignments: Iterable[str] = (),
     calibration: tuple[Path, ...] = (),
-    calibration_unit: str | None = None,
+    calibration_unit: float | None = None,
+    calibration_lens: str | None = None,
     calibration_size: tuple[int, int] | None = None,
     calibration_cameras: tuple[int, int] | None = None,
     ignore: Path | None = None,
@@ -41,7 +42,11 @@ def keywords(
     given = _written(settings, assignments) | {name: value for name, value in options.items() if value is not None}
     if calibration:
         given["calibration"] = load_calibration(
-            *calibration, unit=calibration_unit, size=calibration_size, cameras=calibration_cameras
+            *calibration,
+            unit=calibration_unit,
+            size=calibration_size,
+            lens=calibration_lens,
+            cameras=calibration_cameras,
         )
     if ignore:
         given["ignore"] = check_image(read_image(ignore), str(ignore))
@@ -58,17 +63,19 @@ def open_segmenter(given: dict[str, Any], model: Path | None, fps: float) -> Seg
     if model is None:
         return Segmenter.from_config(Config.of(**{"fps": fps} | given))
     loaded = Segmenter.load(model, check=given.get("check"))
-    saved = loaded.config.options()
+    asked = loaded.config.options()
+    saved = dict(asked)
     if loaded.source:
         rig = loaded.source.rig
         saved |= {"working_width": rig.geometry.shape[1], "vertical_offset": rig.geometry.vertical_offset}
-        saved |= {"disparities": rig.stereo.disparities}
+        saved |= {"disparities": rig.stereo.disparities, "rectified": rig.reading.rectified}
     for name, value in given.items():
         check_choice(f"setting of {saved['method']}", name, ["method", *option_names(saved["method"])])
         if name == "calibration" and value != saved[name]:
             raise InputError("the model was not made with this calibration: leave out --calibration or --model")
-        if name not in _FREE and value != saved[name]:
+        if name not in _FREE and value not in (asked[name], saved[name]):
             raise InputError(f"the model was made with {name} {saved[name]}, not {value}: leave out one of the two")
+    loaded.frozen &= loaded.trained  # or it would never detect anything
     changes = {name: given[name] for name in _FREE if name in given and name != "check"}
     return Segmenter.from_config(replace(loaded.config, **changes), loaded.learned)
 

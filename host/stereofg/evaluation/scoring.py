@@ -40,6 +40,7 @@ class Task:
     protocol: Protocol
     results: Path | None = None
     errors: Path | None = None
+    overwrite: bool = False
 
     @property
     def label(self) -> str:
@@ -68,9 +69,9 @@ def score(task: Task, progress: Progress) -> Counts:
     with ExitStack() as stack:
         results = errors = None
         if task.results and not isinstance(task.method, ReadyMasks):
-            results = stack.enter_context(MaskFolder(task.results / task.label, prefix="bin"))
+            results = stack.enter_context(MaskFolder(task.results / task.label, prefix="bin", overwrite=task.overwrite))
         if task.errors:
-            errors = stack.enter_context(MaskFolder(task.errors / task.label, kind="errors", prefix="error"))
+            errors = stack.enter_context(MaskFolder(task.errors / task.label, prefix="error", overwrite=task.overwrite))
         truths = stack.enter_context(closing(_truths(sequence)))
         count = len(sequence.inputs) if results else list(sequence.inputs).index(max(sequence.truths)) + 1
         task.method.run(

@@ -26,6 +26,7 @@ class CameraMode:
     """What to ask a camera for. None leaves a choice to its driver."""
 
     size: tuple[int, int] | None = None  # (width, height)
+    preferred_size: tuple[int, int] | None = None  # asked for where there is no `size`, and may be refused
     fps: float | None = None
     pixel_format: str | None = None  # a FOURCC, such as MJPG, YUYV or Y16
 
@@ -79,9 +80,9 @@ class CameraSource:
             device.set(cv2.CAP_PROP_FOURCC, int.from_bytes(self._format.encode(), "little"))
         if self._format == _THERMAL_FORMAT:
             device.set(cv2.CAP_PROP_CONVERT_RGB, 0)
-        if self._mode.size:
-            device.set(cv2.CAP_PROP_FRAME_WIDTH, self._mode.size[0])
-            device.set(cv2.CAP_PROP_FRAME_HEIGHT, self._mode.size[1])
+        if size := self._mode.size or self._mode.preferred_size:
+            device.set(cv2.CAP_PROP_FRAME_WIDTH, size[0])
+            device.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1])
         if self._mode.fps:
             device.set(cv2.CAP_PROP_FPS, self._mode.fps)
 

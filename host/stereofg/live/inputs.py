@@ -16,12 +16,12 @@ from stereofg.live.camera import CameraMode, CameraSource, is_camera
 from stereofg.live.feed import Capture, Feed, Source
 from stereofg.live.stream import StreamSource, is_stream
 from stereofg.media import split_views
+from stereofg.media.source import MOST_SKEW
 from stereofg.parameters.limits import check_number
 
 log = logging.getLogger(__name__)
 
 _IDLE = 0.1  # seconds after which a reader gets control back without a frame
-_MOST_SKEW = 0.6  # frame periods: free-running cameras always have a partner within a half
 _NOTABLE_SKEW = 0.010  # seconds, in which a walker moves by about a pixel
 
 
@@ -37,6 +37,7 @@ class Input(ABC):
     """Frames as they arrive. Iterating gives the frames alone."""
 
     name: str
+    recorded = False  # the frames come from files, so they are all of one kind and they end
     dropped = 0  # frames that were passed over
 
     def __init__(self) -> None:
@@ -66,6 +67,8 @@ class Input(ABC):
 
 class Playback(Input):
     """Every one of some timestamped frames, none before its time."""
+
+    recorded = True
 
     def __init__(self, frames: Iterable[Frame], name: str) -> None:
         super().__init__()
@@ -122,7 +125,7 @@ class LiveInput(Input):
             feed.close()
 
     def _take(self) -> tuple[Capture, ...] | None:
-        tolerance = _MOST_SKEW * min(feed.period for feed in self._feeds)
+        tolerance = MOST_SKEW * min(feed.period for feed in self._feeds)
         matches = [
             (min(times), -spread, captures)
             for captures in product(*(feed.waiting for feed in self._feeds))
@@ -142,7 +145,11 @@ class LiveInput(Input):
         return captures
 
     def _arrival(self, captures: tuple[Capture, ...]) -> Arrival:
-        views = list(split_views(captures[0].image)) if self._side_by_side else [capture.image for capture in captures]
+        views = [capture.image for capture in captures]
+        if self._side_by_side:
+            # An odd width is the user's mistake in the first frame, and the source's slip in a later one.
+            width = views[0].shape[1]
+            views = list(split_views(views[0][:, : width - width % 2] if self._taken > 1 else views[0]))
         left, *right = views[::-1] if self._swap else views
         captured, skew = min(capture.time for capture in captures), None
         if len(captures) > 1:

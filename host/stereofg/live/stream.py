@@ -55,7 +55,7 @@ class StreamSource:
 def _decoded(container: Any, patience: float) -> Generator[Capture, None, None]:
     import av
 
-    # A night camera's grey frames must stay the kind that its model has, whenever it is reopened.
+    # A color stream that is opened at night must not start a grey model.
     convert = FrameConverter(color=not (container.streams.video[0].pix_fmt or "").startswith("gray"))
     # These come in bursts of many seconds, of which the newest frame alone would be too little.
     in_bursts = container.duration is not None or container.format.name in ("hls", "dash")

@@ -1,6 +1,6 @@
 from .folders import list_images as list_images
-from .outputs import LineWriter as LineWriter
-from .outputs import MaskFolder as MaskFolder
+from .frame_folder import MaskFolder as MaskFolder
+from .json_lines import JsonLines as JsonLines
 from .outputs import check_outputs as check_outputs
 from .pictures import Display as Display
 from .pictures import disparity_picture as disparity_picture

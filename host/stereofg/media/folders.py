@@ -12,10 +12,9 @@ import cv2
 from natsort import natsorted, ns
 
 from stereofg.errors import InputError
-from stereofg.frames import check_image
 from stereofg.media.overlap import codec_threads, map_ahead
-from stereofg.media.pixels import with_channels
-from stereofg.media.source import Images, Source
+from stereofg.media.pixels import as_frame_image
+from stereofg.media.source import Images, Lost, Source
 from stereofg.media.stills import IMAGE_SUFFIXES, PathLike, read_image
 from stereofg.parameters.arrays import Array
 
@@ -79,9 +78,9 @@ class ImageFiles(Source):
     def read(self, indices: Sequence[int], color: bool | None) -> Images:
         return map_ahead(lambda index: self._image(index, color), indices, codec_threads())
 
-    def _image(self, index: int, color: bool | None) -> Array:
+    def _image(self, index: int, color: bool | None) -> Array | Lost:
         try:
             image = read_image(self.files[index])
-            return image if self._depth else with_channels(check_image(image, str(self.files[index])), color)
+            return image if self._depth else as_frame_image(image, str(self.files[index]), color)
         except InputError as error:
-            raise InputError(f"frame {index}: {error}") from error
+            return Lost(f"frame {index}: {error}")

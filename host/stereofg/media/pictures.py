@@ -41,10 +41,10 @@ def overlay(image: Bytes, mask: Bytes) -> Bytes:
     return picture
 
 
-def disparity_picture(disparity: Floats, largest: float | None = None) -> Bytes:
-    """From blue (far) to red (near), and black where unknown. The scale is 0 to `largest`, or else the map's own."""
+def disparity_picture(disparity: Floats, largest: float | None = None, smallest: float = 0) -> Bytes:
+    """From blue (far) to red (near), and black where unknown. Without `largest`, the scale is the map's own."""
     known = np.isfinite(disparity)
-    low, high = 0.0, largest or 1.0
+    low, high = smallest, largest or 1.0
     if largest is None and known.any():
         low, high = np.quantile(disparity[known], (0.01, 0.99))
     share = np.clip((np.where(known, disparity, low) - low) / max(high - low, 1e-6), 0, 1)

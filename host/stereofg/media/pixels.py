@@ -6,6 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from stereofg.frames import check_image
 from stereofg.parameters.arrays import Array
 
 _FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
@@ -19,6 +20,11 @@ def with_channels(image: Array, color: bool | None) -> Array:
     if color is None:
         color = not np.array_equal(image[..., 1:], image[..., :2])
     return image if color else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+
+
+def as_frame_image(image: Array, name: str, color: bool | None) -> Array:
+    """A decoded picture, checked, and `with_channels`."""
+    return with_channels(check_image(image, name), color)
 
 
 class FrameConverter:

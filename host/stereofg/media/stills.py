@@ -33,13 +33,18 @@ def read_image(path: PathLike) -> Array:
         content = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+    return decode_image(content, os.fspath(path))
+
+
+def decode_image(content: bytes, name: str) -> Array:
+    """`read_image` on the bytes of a file."""
     try:
         image = _decode(content)
         check_frame_size(*image.shape[:2])
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{name}: {error}") from error
     except (ValueError, EOFError, MemoryError, struct.error, cv2.error) as error:
-        raise InputError(f"{path} is truncated, damaged or not an image") from error
+        raise InputError(f"{name} is truncated, damaged or not an image") from error
     return image
 
 

@@ -1,19 +1,26 @@
 """Writing video at any frame size, with each frame's own time."""
 
+import logging
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
 from stereofg.errors import InputError
-from stereofg.media.outputs import Output
+from stereofg.media.drafts import put_in_place
+from stereofg.media.outputs import Output, destination, tagged
 from stereofg.media.overlap import WriteBehind, codec_threads
 from stereofg.media.pixels import with_channels
 from stereofg.media.stills import PathLike, check_suffix
+from stereofg.media.video import VideoFile
 from stereofg.parameters.arrays import Array
+
+log = logging.getLogger(__name__)
 
 # The quickest presets: the next one up doubles the time of the encoder, which is already the largest of a run's.
 _H264 = "libx264", {"preset": "ultrafast", "crf": "24"}
@@ -31,11 +38,18 @@ _TICK = Fraction(1, 30000)  # seconds
 
 
 class VideoWriter(Output):
-    """Encodes 8-bit frames on a thread. With `lossless` it takes 16 bits too, and the file is `.mkv` or `.avi`."""
+    """Encodes 8-bit frames on a thread. With `lossless` it takes 16 bits too, and the file is `.mkv` or `.avi`.
 
-    def __init__(self, path: PathLike, fps: float = 30, *, lossless: bool = False, in_place: bool = False) -> None:
+    A video cannot be added to. So where an earlier one has to stay, a run with no end writes NAME.2.mp4 and so on, and
+    a run on a stretch writes NAME.frames-FIRST-LAST.mp4. The `rules` are those of every `Output`.
+    """
+
+    def __init__(self, path: PathLike, fps: float = 30, *, lossless: bool = False, **rules: Any) -> None:
         suffix = check_suffix(path, (".mkv", ".avi") if lossless else _CODECS)
-        super().__init__(path, in_place=in_place)
+        super().__init__(path, **rules)
+        self._file = self._draft
+        if self._in_place:
+            self._file = self.path if self._overwrite else _next_piece(self.path)
         self._codec = ("ffv1", {}) if lossless else _CODECS[suffix]
         self._lossless = lossless
         self._rate = Fraction(fps).limit_denominator(1001)
@@ -68,12 +82,27 @@ class VideoWriter(Output):
                 with self._reporting(), container:
                     container.mux(container.streams.video[0].encode())
 
+    def _place(self, failed: bool) -> Path | None:
+        if not self._draft.exists():
+            return None
+        if failed or self._replaces_all or not self.path.exists():
+            return put_in_place(self._draft, destination(self.path, failed))
+        assert self._stretch
+        frames, target = self._stretch.frames, self.path
+        if not _supersedes(frames, self.count, self.path):
+            step = f"-every-{frames.step}" if frames.step > 1 else ""
+            target = tagged(self.path, f"frames-{frames[0]}-{frames[-1]}{step}")
+            log.warning("Wrote %s, since %s has other frames too: `overwrite` replaces it", target, self.path.name)
+        return put_in_place(self._draft, target)
+
     def _encode(self, picture: Callable[[], Array], stamp: int) -> None:
         import av
 
         image = picture()
         with self._reporting():
             stream = self._stream(image)
+            if image.shape[:2] != (stream.height, stream.width):  # a camera has changed its mode
+                image = cv2.resize(image, (stream.width, stream.height), interpolation=cv2.INTER_AREA)
             if stream.pix_fmt == "yuv420p":  # OpenCV converts in half of FFmpeg's time
                 planes = cv2.cvtColor(with_channels(image, color=True), cv2.COLOR_BGR2YUV_I420)
                 frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
@@ -89,7 +118,9 @@ class VideoWriter(Output):
         try:
             yield
         except av.FFmpegError as error:
-            self._discard()  # without its index, it would not play
+            self._draft.unlink(missing_ok=True)  # without its index, it would not play
+            if self._file.is_file() and not self._file.stat().st_size:
+                self._file.unlink()  # a service that restarts on a full disk would leave one each time
             raise InputError(f"cannot write {self.path}: {error.strerror}") from error
 
     def _stream(self, image: Array) -> Any:
@@ -97,7 +128,12 @@ class VideoWriter(Output):
 
         if self._container is None:
             options = _PLAYABLE_SO_FAR if self._in_place else {}
-            self._container = av.open(str(self._draft), "w", container_options=options)
+            self._container = av.open(str(self._file), "w", container_options=options)
+            if self._stretch:
+                frames = self._stretch.frames
+                self._container.metadata["comment"] = f"frames {frames.start}:{frames.stop}:{frames.step}"
+            if self._file not in (self._draft, self.path):
+                log.info("The video goes on in %s", self._file)
             stream = self._container.add_stream(self._codec[0], self._rate, options=self._codec[1])
             stream.height, stream.width = image.shape[:2]
             odd = stream.height % 2 or stream.width % 2  # halved chroma needs even sizes
@@ -105,6 +141,24 @@ class VideoWriter(Output):
             stream.time_base = stream.codec_context.time_base = self._tick
             stream.codec_context.thread_count = codec_threads()
         return self._container.streams.video[0]
+
+
+def _next_piece(path: Path) -> Path:
+    """NAME.mp4, and from then on NAME.2.mp4 and so on. The numbers keep rising when old pieces are deleted."""
+    piece = re.compile(rf"{re.escape(path.stem)}\.(\d+){re.escape(path.suffix)}")
+    numbers = [int(name[1]) for file in path.parent.iterdir() if (name := piece.fullmatch(file.name))]
+    return tagged(path, max([1, *numbers]) + 1) if numbers or path.exists() else path
+
+
+def _supersedes(frames: range, count: int, path: Path) -> bool:
+    """Whether a video that has `count` of these `frames` has all those of the video at `path`."""
+    try:
+        earlier = VideoFile(path)
+    except InputError:
+        return True
+    noted = re.fullmatch(r"frames (\d+):(\d+):([1-9]\d*)", earlier.comment)
+    theirs = range(*map(int, noted.groups())) if noted else range(earlier.count)
+    return earlier.count <= count and all(index in frames for index in theirs)
 
 
 def _layouts(image: Array) -> tuple[str, str]:

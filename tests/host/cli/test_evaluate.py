@@ -229,9 +229,11 @@ def test_a_faulty_sequence_gets_its_cause(hall, perfect, spoil, cause):
 
 def test_outputs_replace_nothing_that_is_the_users(hall, perfect, tmp_path):
     assert "overwrite an input" in refusal(hall, "--method", "knn", "--json", hall / "temporalROI.txt")
-    theirs = shutil.copytree(perfect, tmp_path / "out" / "knn" / "indoor" / "hall")
-    assert "not written by stereofg" in refusal(hall, "--method", "knn", "--results", tmp_path / "out")
-    assert (theirs / "bin000008.png").read_bytes() == (perfect / "bin000008.png").read_bytes()
+    earlier = shutil.copytree(perfect, tmp_path / "out" / "knn" / "indoor" / "hall") / "bin000099.png"
+    earlier.touch()
+    for option in [], ["--overwrite"]:
+        run(hall, "--method", "knn", "--results", tmp_path / "out", *option)
+        assert earlier.exists() != bool(option)
 
 
 def test_names_are_printed_as_they_are(tmp_path, perfect):

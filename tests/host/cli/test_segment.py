@@ -163,6 +163,15 @@ def test_a_saved_model_goes_on_exactly_and_a_stretch_keeps_its_numbers(folder, s
     run("segment", "small", "--model", "m.npz", "--masks", "x", fails="161x50 but the model's is 161x121")
 
 
+def test_the_options_that_made_a_model_can_be_repeated_with_it():
+    lens = Camera(150, 150, 80, 60, (0, 0, 0, 0))
+    opencv.write("rig.yml", Mode(lens, lens, (0, 0, 0), (-4, 0, 0), (161, 121)))
+    options = "--calibration rig.yml --calibration-unit 25mm --calibration-lens pinhole --working-width 999"
+    for model in [], ["--model", "m.npz"]:
+        segment(*PAIR, *options.split(), "--frames", ":3", "--save-model", "m.npz", *model)
+    assert stereofg.Segmenter.load("m.npz").config.rig.calibration.baseline == pytest.approx(0.1)
+
+
 def test_a_recording_without_color_is_read_as_the_models_was(shots):
     segment("left.mkv", "--frames", ":4", "--save-model", "m.npz")
     save("night", [shots[0].image[..., 1]] * 2)
@@ -250,6 +259,49 @@ def test_a_truncated_video_keeps_what_was_done_and_what_was_there(folder):
     segment("cut.mkv", "--right", "right.mkv", *outputs, fails="truncated")
     assert before.items() < snapshot(folder).items()
     assert len(masks("out.partial")) == len(masks("o.partial.mp4")) < len(masks())
+
+
+def frame_numbers(folder):
+    lines = [json.loads(line)["frame"] for line in (folder / "o.jsonl").read_text().splitlines()]
+    assert lines == [int(path.stem.removeprefix("mask")) for path in sorted((folder / "out").iterdir())]
+    return lines
+
+
+@pytest.mark.parametrize("view", ["l", "r"])
+def test_damaged_frames_are_named_and_all_the_others_are_written(folder, shots, view):
+    save("l", [shot.image for shot in shots[:12]])
+    save("r", [shot.right for shot in shots[:12]])
+    for index in 0, 4, 5:
+        (folder / view / f"frame{index}.png").write_bytes(b"junk")
+    save(view, [shots[9].image[:50]], start=9)
+    outputs = "--masks", "out", "--json", "o.jsonl", "--overlay", "o.mp4", "--save-model", "m.npz"
+    for _ in range(2):
+        segment("l", "--right", "r", *outputs, fails="4 frames were lost (0, 4 to 5, 9)")
+    assert frame_numbers(folder) == [1, 2, 3, 6, 7, 8, 10, 11] and len(masks("o.mp4")) == 8
+    assert not list(folder.glob("*.*.*"))
+    run("disparity", "l", "r", "-o", "maps", fails="4 frames were lost")
+    assert len(list((folder / "maps").iterdir())) == 8
+
+
+def test_a_later_stretch_adds_to_the_outputs_unless_it_is_to_overwrite_them(folder):
+    outputs = "--masks", "out", "--json", "o.jsonl", "--overlay", "o.mp4"
+    segment("left.mkv", *outputs, "--frames", ":4")
+    segment("left.mkv", *outputs, "--frames", "6:12")
+    assert frame_numbers(folder) == [0, 1, 2, 3, 6, 7, 8, 9, 10, 11]
+    assert (len(masks("o.mp4")), len(masks("o.frames-6-11.mp4"))) == (4, 6)
+    segment("left.mkv", *outputs, "--frames", "2:5", "--overwrite")
+    assert frame_numbers(folder) == [2, 3, 4] and len(masks("o.mp4")) == 3
+
+
+def test_a_model_that_is_still_training_replaces_only_another_that_is(folder):
+    training = "left.mkv", "--training-frames", 6, "--save-model", "m.npz"
+    segment(*training, "--frames", ":2")
+    segment(*training, "--frames", "2:4", "--model", "m.npz")
+    segment(*training, "--frames", "4:6", "--model", "m.npz")
+    assert stereofg.Segmenter.load("m.npz").trained
+    before = snapshot(folder)
+    assert "left as it was" in segment(*training, "--frames", ":2").stderr
+    assert snapshot(folder) == before
 
 
 def test_a_change_of_size_leaves_the_model_as_it_was_before_it(shots):

@@ -3,7 +3,7 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import cycle
+from itertools import count, cycle
 
 import cv2
 import numpy as np
@@ -17,7 +17,7 @@ from stereofg.live.inputs import LiveInput
 from stereofg.scenes import scene
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def until():
     """Wait for a condition and return its value. The deadline only keeps a failure from hanging."""
 
@@ -38,17 +38,20 @@ def side_by_side():
 
 
 class Looping:
-    """A source that shows some pictures again and again."""
+    """A source that shows some pictures again and again. They can be exchanged as it runs."""
 
     name = "the <b>door</b>"
 
     def __init__(self, images, fps=50):
         self.images, self.fps = images, fps
         self.fault = None
+        self.once = []  # pictures that come next
 
     def captures(self):
         due = time.monotonic()
-        for image in cycle(self.images):
+        for number in count():
+            images = self.images
+            image = self.once.pop(0) if self.once else images[number % len(images)]
             due = max(due + 1 / self.fps, time.monotonic())
             time.sleep(max(0, due - time.monotonic()))
             if self.fault:
@@ -61,11 +64,13 @@ def running(side_by_side, until):
     """Start a live loop on a thread. It has `camera`, and `finish`, which stops it and raises what it raised."""
     with ExitStack() as stack:
 
-        def start(images=side_by_side, fps=50, model=None, save_every=300, **outputs):
+        def start(images=side_by_side, fps=50, model=None, save_every=300, wait=True, source=None, **outputs):
             camera, errors = Looping(images, fps), []
-            source = stack.enter_context(LiveInput([camera], side_by_side=True, timeout=120))
-            options = {"method": "range-color", "training_frames": 3} if model is None else model
-            segmenter = Segmenter(backend="cpu", disparities=32, **options)
+            source = source or stack.enter_context(LiveInput([camera], side_by_side=True, timeout=120))
+            segmenter = model
+            if not isinstance(model, Segmenter):
+                options = {"method": "range-color", "training_frames": 3} if model is None else model
+                segmenter = Segmenter(backend="cpu", disparities=32, **options)
             loop = LiveRun(source, segmenter, OutputPaths(**outputs), save_every=save_every)
 
             def run():
@@ -84,8 +89,8 @@ def running(side_by_side, until):
             thread = threading.Thread(target=run)
             thread.start()
             stack.callback(finish)
-            loop.camera, loop.finish = camera, finish
-            until(lambda: loop.panel.frames > 4 or errors)
+            loop.camera, loop.segmenter, loop.finish = camera, segmenter, finish
+            until(lambda: loop.panel.frames > 4 or errors or not wait)
             return loop
 
         yield start

@@ -1,18 +1,19 @@
 import re
 import struct
+from itertools import islice
 
 import av
 import cv2
 import numpy as np
 import pytest
 
-from stereofg import InputError
+from stereofg import Frame, InputError
 from stereofg._jit import threads
 from stereofg.media import Recording, VideoWriter
 
 KINDS = {
     "b-frames.mp4": {"movflags": "faststart"},
-    "open-gop.mkv": {"options": {"x264-params": "open-gop=1:b-adapt=0:scenecut=0"}},
+    "open-gop.mkv": {"options": {"x264-params": "open-gop=1:b-adapt=0:scenecut=0"}, "cluster_time_limit": "200"},
     "hevc.mp4": {"codec": "libx265", "options": {"x265-params": "log-level=none:pools=none"}, "movflags": "faststart"},
     "transport.ts": {},
     "raw.h264": {},
@@ -33,6 +34,11 @@ def until_error(recording):
     with pytest.raises(InputError) as error:
         seen.extend(map(number, recording))
     return seen, str(error.value)
+
+
+def past_damage(recording):
+    lost = []
+    return {item.index: item.frame for item in recording.numbered(lambda index, _: lost.append(index))}, lost
 
 
 @pytest.fixture
@@ -89,7 +95,43 @@ def test_a_corrupt_frame_is_not_painted_over(clip, name):
     assert 12 < len(seen) < 30
     assert f"frame {len(seen)} (" in str(error.value)
     assert np.array_equal(seen, whole[: len(seen)])
-    assert len(list(recording.sample(48))) == len(seen)
+    kept, lost = past_damage(recording)
+    assert sorted([*kept, *lost]) == list(range(48)) and lost[0] == len(seen) and len(lost) <= 11
+    assert all(np.array_equal(frame.image, whole[index]) for index, frame in kept.items())
+    assert len(list(recording.sample(48))) == len(kept)
+
+
+def cut_out(path, number, *, remove=False):
+    """Spoil all of a frame's packet, with the container's header before it."""
+    with av.open(str(path)) as container:
+        start, stop = (packet.pos for packet in islice(container.demux(), number, number + 2))
+    content = path.read_bytes()
+    path.write_bytes(
+        content[:start] + content[stop:]
+        if remove
+        else content[: start - 8].ljust(stop - 8, b"\0") + content[stop - 8 :]
+    )
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("name", ["open-gop.mkv", "mjpeg.avi", "mpeg4.avi", "transport.ts"])
+def test_the_views_stay_together_past_packets_that_one_has_lost(clip, name, side):
+    views = [clip("b-frames.mp4")] * 2
+    views[side] = clip(name)
+    cut_out(views[side], 19, remove=name.endswith(".ts"))
+    kept, lost = past_damage(Recording(*views))
+    assert sorted([*kept, *lost]) == list(range(48)) and 0 < len(lost) < 24 and 47 in kept
+    assert all(number(frame) == number(Frame(frame.right)) == index for index, frame in kept.items())
+
+
+def test_frames_far_from_the_next_key_frame_are_used_and_called_smeared(encode, numbered):
+    path = encode(
+        "long.avi", [numbered(index) for index in range(48)], "mpeg4", options={"g": "99", "sc_threshold": "1000000000"}
+    )
+    cut_out(path, 5)
+    causes = []
+    assert len(list(Recording(path).numbered(lambda _, cause: causes.append(cause)))) == 47
+    assert causes == [f"{path} is corrupt or truncated at frame 5 (0.20 s), and may be smeared up to frame 47"]
 
 
 def test_a_truncated_view_is_not_called_a_different_length(clip):
@@ -101,23 +143,55 @@ def test_a_truncated_view_is_not_called_a_different_length(clip):
     assert len(list(Recording(left, right, stretch=slice(10)))) == 10
 
 
-def test_a_recording_that_starts_between_key_frames(clip):
-    path = clip("transport.ts")
-    path.write_bytes(path.read_bytes()[188 * (path.stat().st_size // 188 // 4) :])
-    numbers = [number(frame) for frame in Recording(path)]
-    assert numbers == list(range(48 - len(numbers), 48))
+@pytest.mark.parametrize("name", ["transport.ts", "raw.h264"])
+def test_a_recording_that_starts_between_key_frames(clip, name):
+    path = clip(name)
+    with av.open(str(path)) as container:
+        start = next(islice(container.demux(), 11, None)).pos
+    path.write_bytes(path.read_bytes()[start:])
+    recording = Recording(path)
+    assert [number(frame) for frame in recording] == list(range(16, 48)) and len(recording) == 32
 
 
-def test_a_longer_sound_track_is_no_truncation(tmp_path, numbered):
-    with av.open(str(tmp_path / "sound.mkv"), "w") as container:
-        video, audio = container.add_stream("ffv1", 25), container.add_stream("pcm_s16le", 8000, layout="mono")
+@pytest.mark.usefixtures("any_threads")
+@pytest.mark.parametrize(
+    ("starts", "last"),
+    [((0, 20), 20.92), ((20, 0), 1.88), ((0, 0), 1.88), ((0, 40000), 1.88), ((2**33 / 90000 - 0.5,), 0.92)],
+    ids=["joined", "clock restarts", "same times", "clock leaps", "clock wraps"],
+)
+def test_transport_streams_are_whole_whatever_their_clocks_do(encode, numbered, tmp_path, starts, last):
+    with (tmp_path / "all.ts").open("wb") as joined:
+        for part, start in enumerate(starts):
+            images = [numbered(24 * part + index) for index in range(24)]
+            stamps = [round(1000 * start) + 200 + 40 * index for index in range(24)]
+            joined.write(encode("part.ts", images, stamps=stamps, options={"bf": str(2 * part)}).read_bytes())
+    recording = Recording(tmp_path / "all.ts")
+    frames = list(recording)
+    assert [number(frame) for frame in frames] == list(range(24 * len(starts)))
+    assert (frames[-1].timestamp, recording.fps) == pytest.approx((last, 25), abs=0.01)
+    assert [number(frame) for frame in recording.read([9, len(frames) - 3])] == [9, len(frames) - 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "samples"),
+    [("a.mkv", "pcm_s16le", 16000), ("a.mkv", "aac", 1600), ("a.mp4", "aac", 1600), ("a.flv", "aac", 1600)],
+)
+def test_the_sound_makes_no_video_truncated(tmp_path, numbered, name, codec, samples):
+    with av.open(str(tmp_path / name), "w") as container:
+        video, audio = container.add_stream("libx264", 25), container.add_stream(codec, 8000, layout="mono")
         video.height, video.width = 48, 64
-        sound = av.AudioFrame.from_ndarray(np.zeros((1, 16000), np.int16), "s16", "mono")
+        sound = av.AudioFrame.from_ndarray(np.zeros((1, samples), np.int16), "s16", "mono")
         sound.sample_rate, sound.pts = 8000, 0
         for index in range(5):
             container.mux(video.encode(av.VideoFrame.from_ndarray(numbered(index), "gray")))
         container.mux([*video.encode(), *audio.encode(sound), *audio.encode()])
-    assert len(list(Recording(tmp_path / "sound.mkv"))) == 5
+    assert len(list(Recording(tmp_path / name))) == 5
+
+
+def test_reported_recordings_have_the_frames_that_ffmpeg_decodes(data):
+    for path in (data / "awkward-video").iterdir():
+        with av.open(str(path)) as container:
+            assert len(list(Recording(path))) == len(list(container.decode(video=0))), path.name
 
 
 @pytest.mark.parametrize("content", [b"", b"not a video\n" * 200, bytes(range(256)) * 20])

@@ -6,24 +6,19 @@ thread, when a browser asks, so a slow browser gets fewer pictures and the loop 
 
 import time
 from collections import deque
-from collections.abc import Callable
-from functools import partial
+from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-import cv2
-import numpy as np
-
+from stereofg.app.preview.views import Views
 from stereofg.live.inputs import Arrival, Input
-from stereofg.media import Display, disparity_picture, overlay
-from stereofg.parameters.arrays import Array
 from stereofg.result import Result
 from stereofg.segmenter import Segmenter
 
 CONTROLS = ("freeze", "unfreeze", "relearn", "save")
 
-_WIDEST = 960  # pixels
 _RECENT_FRAMES = 60
+_MOST_EVENTS = 24  # kinds of them
 _BACKGROUND_SECONDS = 1.0  # between copies of the background, which only the loop may read
 
 
@@ -34,37 +29,55 @@ class _Timing(NamedTuple):
 
 
 class Panel:
-    def __init__(self, source: Input, segmenter: Segmenter, *, can_save: bool) -> None:
+    def __init__(self, source: Input, segmenter: Segmenter, model_file: Path | None) -> None:
         self.frames = 0
         self.requests: deque[str] = deque(maxlen=16)
-        self._source, self._can_save = source, can_save
-        self._segmenter = segmenter
-        self._latest: tuple[Array, Result] | None = None
-        self._background: tuple[Array | None, Array | None] = None, None
+        self.views = Views()
+        self.misfit: str | None = None  # why the source's frames are being passed over
+        self._source, self._segmenter, self._model_file = source, segmenter, model_file
         self._copied = self._watched = float("-inf")
         self._timings: deque[_Timing] = deque(maxlen=_RECENT_FRAMES)
-        self._notes: deque[dict[str, Any]] = deque(maxlen=8)
-        self._display = Display()
-        self._encoded: tuple[int, dict[str, bytes]] = 0, {}
+        self._events: dict[str, dict[str, Any]] = {}
+        self._save: dict[str, Any] | None = None
+        self._ending: dict[str, Any] | None = None
 
     def show(self, arrival: Arrival, result: Result, delay: float) -> None:
-        now, segmenter = time.monotonic(), self._segmenter
+        now = time.monotonic()
         for event in result.events:
-            self.note(event.replace("_", " "))
+            self.note(event)
         if self._watched > self._copied and now - self._copied > _BACKGROUND_SECONDS:
-            self._background, self._copied = (segmenter.background_image, segmenter.background_disparity), now
-        self._latest = arrival.frame.image, result
+            self.views.background, self._copied = self._segmenter.background_image, now
+        self.views.show(arrival.frame.image, result)
         self._timings.append(_Timing(now, delay, arrival.skew))
         self.frames += 1
 
-    def note(self, text: str) -> None:
-        self._notes.append({"time": time.time(), "text": text})
+    def note(self, event: str) -> None:
+        """List an event. Its repeats share one entry, so that a flood of them hides no other."""
+        others, now = dict(self._events), time.time()
+        earlier = others.pop(event, {"first": now, "count": 0})
+        entry = {"text": event.replace("_", " "), "time": now, "first": earlier["first"], "count": earlier["count"] + 1}
+        self._events = dict([*others.items(), (event, entry)][-_MOST_EVENTS:])
 
-    def request(self, control: str) -> bool:
-        """Queue one of `CONTROLS` for the loop, unless it cannot be carried out."""
-        if possible := control != "save" or self._can_save:
+    def note_save(self, path: Path, failure: str | None) -> None:
+        self._save = {"time": time.time(), "file": str(path), "error": failure}
+
+    def end(self, how: str, cause: str | None = None) -> None:
+        """The run has "finished" its input, was "stopped", or has "failed" for a cause."""
+        self._ending = {"how": how, "cause": cause, "time": time.time()}
+
+    def refusal(self, control: str) -> str | None:
+        """Why one of `CONTROLS` cannot be carried out now, if it cannot."""
+        if control == "save" and self._model_file is None:
+            return "there is nowhere to save: start with --save-model FILE"
+        if control in ("save", "freeze") and not self._segmenter.trained:
+            return "no background has been learned yet"
+        return None
+
+    def request(self, control: str) -> str | None:
+        """Queue one of `CONTROLS` for the loop, or give its `refusal`."""
+        if not (refusal := self.refusal(control)):
             self.requests.append(control)
-        return possible
+        return refusal
 
     def figures(self) -> dict[str, Any]:
         """Counts since the start, and means over the last few frames."""
@@ -81,46 +94,19 @@ class Panel:
 
     def status(self) -> dict[str, Any]:
         self._watched, segmenter = time.monotonic(), self._segmenter
+        waiting = None if self.frames else "waiting for the first frames"
         return self.figures() | {
             "source": self._source.name,
-            "trouble": self._source.trouble or (None if self._latest else "waiting for the first frames"),
+            "trouble": self._source.trouble or self.misfit or waiting,
             "backend": segmenter.backend,
             "method": segmenter.config.method,
             "frozen": segmenter.frozen,
-            "can_save": self._can_save,
-            "events": list(self._notes.copy()),
-            "views": list(self._views()),
+            "trained": segmenter.trained,
+            "can_save": self._model_file is not None,
+            "refusals": {control: refusal for control in CONTROLS if (refusal := self.refusal(control))},
+            "last_save": self._save,
+            "ending": self._ending,
+            "events": list(self._events.values()),
+            "views": self.views.names(),
+            "range_key": self.views.range_key(),
         }
-
-    def jpeg(self, name: str) -> bytes | None:
-        """A view of the newest frame. However many browsers ask for it, it is drawn once."""
-        if self._encoded[0] != self.frames:
-            self._encoded = self.frames, {}
-        encoded = self._encoded[1]
-        if name not in encoded and (draw := self._views().get(name)):
-            encoded[name] = cv2.imencode(".jpg", draw(), (cv2.IMWRITE_JPEG_QUALITY, 85))[1].tobytes()
-        return encoded.get(name)
-
-    def _views(self) -> dict[str, Callable[[], Array]]:
-        source = self._segmenter.source
-        if not self._latest or not source:
-            return {}
-        (image, result), (background, far) = self._latest, self._background
-        largest = source.rig.stereo.disparities / source.rig.geometry.scale
-        views = {"overlay": lambda: overlay(self._display(_small(image, cv2.INTER_AREA)), _small(result.mask))}
-        if (disparity := result.disparity) is not None:
-            views["disparity"] = lambda: disparity_picture(_small(disparity), largest)
-        elif (depth := result.depth) is not None:
-            views["depth"] = lambda: disparity_picture(np.reciprocal(_small(depth)))
-        if background is not None:
-            views["background"] = lambda: _small(background, cv2.INTER_AREA)
-        if far is not None:
-            views["background disparity"] = lambda: disparity_picture(_small(far), largest)
-        return views | {f"{name} cue": partial(_small, cue) for name, cue in result.cues.items()}
-
-
-def _small(picture: Array, interpolation: int = cv2.INTER_NEAREST_EXACT) -> Array:
-    rows, cols = picture.shape[:2]
-    if cols <= _WIDEST:
-        return picture
-    return cv2.resize(picture, (_WIDEST, max(1, rows * _WIDEST // cols)), interpolation=interpolation)

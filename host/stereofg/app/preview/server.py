@@ -6,6 +6,7 @@ import ipaddress
 import socket
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from importlib.resources import files
 from typing import Self
@@ -15,8 +16,9 @@ from aiohttp import web
 from stereofg.app.preview.panel import CONTROLS, Panel
 from stereofg.errors import InputError
 
-_PAGES = {"/": "index.html", "/preview.js": "preview.js", "/preview.css": "preview.css"}
+_PAGES = {"/": "index.html"} | {f"/{name}": name for name in ("preview.css", "preview.js", "elements.js", "texts.js")}
 _TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
+_LONGEST_WAIT = 50  # seconds for which a request is held; proxies give up after 60
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; img-src blob: data:; frame-ancestors 'none'; form-action 'none'",
@@ -45,12 +47,14 @@ class Preview:
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         self._panel, self._token = panel, token
         self._loop = asyncio.new_event_loop()
-        self._runner = web.AppRunner(self._application(), access_log=None, shutdown_timeout=0.2, keepalive_timeout=60)
+        self._closing = asyncio.Event()
+        self._runner = web.AppRunner(self._application(), access_log=None, shutdown_timeout=0.5, keepalive_timeout=60)
         self._thread = threading.Thread(target=self._loop.run_forever, name="preview", daemon=True)
         self._thread.start()
         asyncio.run_coroutine_threadsafe(self._start(listener), self._loop).result()
 
     def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._closing.set)
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
@@ -73,6 +77,7 @@ class Preview:
             [
                 *(web.get(path, partial(_page, name)) for path, name in _PAGES.items()),
                 web.get("/status", self._status),
+                web.get("/ending", self._ending),
                 web.get("/view/{name}", self._view),
                 web.post(f"/control/{{name:{'|'.join(CONTROLS)}}}", self._control),
             ]
@@ -99,15 +104,21 @@ class Preview:
     async def _status(self, _: web.Request) -> web.Response:
         return web.json_response(self._panel.status())
 
+    async def _ending(self, request: web.Request) -> web.Response:
+        """The status, but only as the preview closes. A page that polls would miss how the run ended."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._closing.wait(), _LONGEST_WAIT)
+        return await self._status(request)
+
     async def _view(self, request: web.Request) -> web.Response:
-        picture = self._panel.jpeg(request.match_info["name"])
+        picture = self._panel.views.jpeg(request.match_info["name"])
         if picture is None:
             raise web.HTTPNotFound(text="there is no such view now")
         return web.Response(body=picture, content_type="image/jpeg")
 
     async def _control(self, request: web.Request) -> web.Response:
-        if not self._panel.request(request.match_info["name"]):
-            raise web.HTTPConflict(text="there is nowhere to save: start with --save-model FILE")
+        if refusal := self._panel.request(request.match_info["name"]):
+            raise web.HTTPConflict(text=refusal)
         return web.Response(status=202)
 
 
