@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from amaranth.hdl import ClockDomain, ClockSignal, DomainRenamer, Module, Mux, Signal
+from amaranth.hdl import DomainRenamer, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -16,6 +16,7 @@ from stereofg.backends.device.pcie_format import (
 )
 from stereofg.parameters.limits import check_choice
 from stereofg_hdl.axi import master_port, slave_port
+from stereofg_hdl.crossing import add_domain
 from stereofg_hdl.device import Device, DeviceConfig
 from stereofg_hdl.device.words import word
 from stereofg_hdl.streams import SkidBuffer
@@ -107,7 +108,7 @@ class DownloadPacker(wiring.Component):
 
 
 class DmaDevice(wiring.Component):
-    """A `Device` with 128-bit words between an `UploadFilter` and a `DownloadPacker`.
+    """A `Device` with 128-bit words between an `UploadFilter` and a `DownloadPacker`. It takes the `domains`.
 
     Ports
         s_axis: AXI-Stream from the DMA reader.
@@ -116,9 +117,9 @@ class DmaDevice(wiring.Component):
         accepted, consumed: the registers of those names.
     """
 
-    def __init__(self, config: DeviceConfig) -> None:
+    def __init__(self, config: DeviceConfig, **domains: str) -> None:
         check_choice("word width for PCIe", config.word_bits, [WORD_BITS])
-        self.config = config
+        self.config, self._domains = config, domains
         registers = {"enable": In(1), "accepted": Out(COUNTER_BITS), "consumed": In(COUNTER_BITS)}
         super().__init__({**slave_port("s_axis", WORD_BITS), **master_port("m_axis", WORD_BITS), **registers})
 
@@ -126,12 +127,11 @@ class DmaDevice(wiring.Component):
         m = Module()
         stopped = Signal(init=1)
         m.d.sync += stopped.eq(~self.enable)
-        m.domains.link = link = ClockDomain(local=True)
-        m.d.comb += [link.clk.eq(ClockSignal()), link.rst.eq(stopped)]
+        add_domain(m, "link", clock="sync", reset=stopped)
         blocks: dict[str, wiring.Component] = {
             "inlet": (inlet := SkidBuffer(WORD_BITS)),
             "uploads": (uploads := UploadFilter()),
-            "device": Device(self.config),
+            "device": Device(self.config, **self._domains),
             "downloads": (downloads := DownloadPacker()),
             "outlet": (outlet := SkidBuffer(WORD_BITS)),
         }

@@ -1,6 +1,7 @@
 """The compiled gateware as a transport, so that the real driver runs against it: `backend="sim"`."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -46,8 +47,10 @@ class SimulatedTransport(Transport):
     name = "sim"
     patience = math.inf
 
-    def __init__(self, config: DeviceConfig) -> None:
-        self.design = CompiledDesign(_device_rtlil(config))
+    def __init__(self, config: DeviceConfig, mhz: Mapping[str, float] = {"sync": 1}) -> None:
+        """`mhz` may give "stereo" and "similarity" clocks of their own, beside the link's "sync"."""
+        domains = {f"{name}_domain": name for name in mhz if name != "sync"}
+        self.design = CompiledDesign(_device_rtlil(config, domains), mhz)
         self._unsent = bytearray()
         self._word_bytes = config.word_bits // 8
         # The longest silence of a sound device is the cores' latency, of some twenty lines.
@@ -74,13 +77,13 @@ class SimulatedTransport(Transport):
         self._unsent.clear()
 
 
-def _device_rtlil(config: DeviceConfig) -> str:
+def _device_rtlil(config: DeviceConfig, domains: Mapping[str, str]) -> str:
     """Elaborating takes seconds, so its result is kept too, under all the source that goes into it."""
     folders = [Path(package.__path__[0]) for package in (stereofg_hdl, stereofg.parameters, stereofg.backends.device)]
     sources = [path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))]
 
     def elaborate(folder: Path) -> None:
-        (folder / "design.il").write_text(to_rtlil(Device(config)))
+        (folder / "design.il").write_text(to_rtlil(Device(config, **domains)))
 
-    key = f"{version('amaranth')} {config} {config.capabilities} {sources}"
+    key = f"{version('amaranth')} {config} {domains} {config.capabilities} {sources}"
     return (cached_build("rtlil", key, elaborate) / "design.il").read_text()

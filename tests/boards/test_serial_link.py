@@ -111,7 +111,7 @@ def test_a_frame_larger_than_the_receive_buffer(bridge):
 def test_escapes_in_a_reply_and_a_host_killed_mid_frame(bridge, monkeypatch):
     monkeypatch.setattr("secrets.randbits", lambda bits: 0x02A501A5)  # the sequence number comes back in each reply
     killed = SerialTransport(bridge.port)
-    killed.write(Exchange(frame(30, 40), 0).upload[:1501])
+    killed.write(Exchange(frame(90, 40), 0, 8).upload[:4501])
     assert killed.read()
     killed.close()
     with open_backend(f"serial:{bridge.port}", frame(1, 1)) as backend:

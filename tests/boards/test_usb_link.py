@@ -193,14 +193,15 @@ def test_it_enumerates_at_high_speed(host):
     assert [struct.unpack_from("<BBH", host.configuration, at) for at in (20, 27)] == [(1, 2, 512), (0x81, 2, 512)]
 
 
-@pytest.mark.parametrize(("rows", "whole_packets"), [(9, True), (12, False), (27, True)])
-def test_lengths_on_and_off_the_packet_size(host, connect, rows, whole_packets):
-    exchange = Exchange(frame(rows, 14), 0)
-    assert (len(exchange.upload) % 512 == 0, exchange.reply_bytes % 512 == 0) == (whole_packets, whole_packets)
+@pytest.mark.parametrize(("rows", "whole_up", "whole_down"), [(15, True, False), (62, False, True), (9, False, False)])
+def test_lengths_on_and_off_the_packet_size(host, connect, rows, whole_up, whole_down):
+    exchange = Exchange(frame(rows, 8), 0, 8)
+    before_trailer = exchange.reply_bytes - protocol.CONTROL_BYTES
+    assert (len(exchange.upload) % 512 == 0, before_trailer % 512 == 0) == (whole_up, whole_down)
     with connect() as backend:
         before = host.empty_packets
         check(backend, exchange.request)
-        assert host.empty_packets - before == whole_packets
+        assert host.empty_packets - before == whole_down
 
 
 def test_frames_in_flight_overfill_every_buffer(host, connect):
@@ -218,7 +219,7 @@ def test_a_lost_acknowledgement_repeats_no_data(host, connect):
 @pytest.mark.parametrize("packets", [1, 2, 5, 40])
 def test_cancel_and_reopen(host, connect, packets):
     with connect():
-        upload = Exchange(frame(200, 64), 0).upload
+        upload = Exchange(frame(200, 64), 0, 8).upload
         for start in range(0, 512 * packets, 512):
             if not host.send(upload[start : start + 512]):
                 break

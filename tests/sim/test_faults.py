@@ -7,6 +7,7 @@ import pytest
 
 from stereofg.backends.device.driver import DeviceBackend
 from stereofg.backends.device.messages import Exchange
+from stereofg.backends.device.protocol import PACKET_BYTES, RESET
 from stereofg.backends.interface import Request
 from stereofg.backends.software import SoftwareBackend
 from stereofg.parameters import SimilarityParameters, StereoParameters
@@ -15,6 +16,7 @@ from stereofg_sim.transport import SimulatedTransport
 
 STEREO = StereoParameters(disparities=4)
 TINY = DeviceConfig(stereo=STEREO, similarity=SimilarityParameters(), max_width=24, lanes=4, word_bits=8)
+MHZ = {"sync": 60, "stereo": 97, "similarity": 43}  # a core on each side of the link's clock
 DAMAGE = [(kind, way) for kind in ("drop", "flip", "repeat") for way in ("up", "down")]
 FAULTS = [*DAMAGE, ("stall", "up"), ("stall", "down"), ("reset", "down"), ("kill", "down")]
 
@@ -53,7 +55,7 @@ class FaultyTransport(SimulatedTransport):
         if at >= len(data):
             return data
         kind, self.kind, self.way = self.kind, None, None
-        count = self.chance.choice([1, 1, 2, 4, 17, 256, 512])
+        count = self.chance.choice([1, 1, 2, 4, 17, 256, 512, PACKET_BYTES])
         match kind:
             case "drop":
                 return data[:at] + data[at + count :]
@@ -72,11 +74,11 @@ class FaultyTransport(SimulatedTransport):
 
 @pytest.fixture(scope="module")
 def cases():
-    """Requests of each kind, with their golden replies. Black and white pixels look like filler and like a reset."""
+    """Requests of each kind, with their golden replies. White pixels look like a reset."""
     rng = np.random.default_rng(0)
     video = SimilarityParameters(stride=4, bits=4)
     requests = []
-    for shape, stereo, similarity in [((14, 24), STEREO, None), ((7, 9), STEREO, video), ((3, 8), None, video)] * 2:
+    for shape, stereo, similarity in [((64, 24), STEREO, None), ((7, 9), STEREO, video), ((3, 8), None, video)] * 2:
         left = rng.choice(np.uint8([0, 255, *rng.integers(256, size=4)]), shape)
         requests.append(Request(left, np.roll(left, -1, axis=1) if stereo else None, stereo, similarity))
     return [(request, SoftwareBackend("golden").run(request)) for request in requests]
@@ -91,13 +93,13 @@ def stream(backend, cases):
 
 @pytest.mark.parametrize("count", [60, pytest.param(1200, marks=pytest.mark.full)])
 def test_no_fault_gives_a_wrong_frame_or_loses_one(cases, count):
-    link = FaultyTransport(TINY)
+    link = FaultyTransport(TINY, MHZ)
     backend, noticed = DeviceBackend(link), 0
     for seed in range(count):
         chance = random.Random(seed)
         kind, way = FAULTS[seed % len(FAULTS)]
         batch = chance.sample(cases, chance.randint(1, backend.capacity))
-        exchanges = [Exchange(request, 0) for request, _ in batch]
+        exchanges = [Exchange(request, 0, TINY.disparity_bits) for request, _ in batch]
         size = sum(len(each.upload) if way == "up" else each.reply_bytes for each in exchanges)
         link.arm(kind, way, chance.randrange(size), chance)
         before = backend.faults
@@ -109,12 +111,12 @@ def test_no_fault_gives_a_wrong_frame_or_loses_one(cases, count):
         assert link.way is None, f"fault {seed} never struck"
         stream(backend, [chance.choice(cases)])
         noticed += backend.faults > before
-    assert noticed > 0.9 * count  # the rest fell where they do no harm, such as zeros repeated between cells
+    assert noticed > 0.9 * count  # the rest fell where they do no harm, such as after a request's last pixel
 
 
 @pytest.mark.parametrize(("kind", "way"), FAULTS[:-1])
 def test_a_fault_in_the_opening_handshake(cases, kind, way):
-    link = FaultyTransport(TINY)
-    for position in (3, 130, 255) if way == "down" else (3, 1020, 1030, 1279):
+    link = FaultyTransport(TINY, MHZ)
+    for position in (3, 130, 255) if way == "down" else (3, len(RESET) - 4, len(RESET) + 6, len(RESET) + 255):
         link.arm(kind, way, position, random.Random(position))
         stream(DeviceBackend(link), cases[:2])

@@ -33,7 +33,7 @@ from stereofg_hdl.yosys import to_rtlil
 from stereofg_sim.compiled import CompiledDesign
 
 STEREO = StereoParameters(disparities=4)
-SMALL = DeviceConfig(stereo=STEREO, max_width=256, word_bits=128)
+SMALL = DeviceConfig(stereo=STEREO, max_width=256, word_bits=128, packed=False)
 SIZE, COUNT, PER_IRQ = 8192, 256, 32
 RING = SIZE * COUNT
 WORD, CONTROL = 0, 1
@@ -208,7 +208,7 @@ def test_a_damaged_upload_is_sent_again(kernel, offset):
     request = textured_request(8, 64, STEREO, None)
     with DeviceBackend(pcie.PcieTransport()) as device:
         device.submit(request)
-        kernel.memory[SIZE + offset] ^= 0x20
+        kernel.memory[SIZE + offset] ^= 0x40
         check(device.collect(), request)
         assert device.faults == 1
 

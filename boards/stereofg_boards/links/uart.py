@@ -95,7 +95,7 @@ class SerialLink(wiring.Component):
         wiring.connect(m, fifo.o, wiring.flipped(self.o))
 
         taken = Signal(range(4 * protocol.SERIAL_BUFFER_BYTES))
-        credited = Signal(range(4 * protocol.SERIAL_BUFFER_BYTES // protocol.CELL_BYTES))
+        credited = Signal(range(4 * protocol.SERIAL_BUFFER_BYTES // protocol.SERIAL_CREDIT_BYTES))
         with m.If(self.o.valid & self.o.ready):
             m.d.sync += taken.eq(taken + 1)
 

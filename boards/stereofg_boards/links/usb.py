@@ -12,7 +12,7 @@ from luna.gateware.usb.usb2.endpoints.stream import USBStreamInEndpoint, USBStre
 from usb_protocol.emitters import DeviceDescriptorCollection
 
 from stereofg.backends.device.protocol import USB_ENDPOINT, USB_INTERFACE, USB_PACKET_BYTES
-from stereofg_boards.links.crossing import Crossing
+from stereofg_hdl.crossing import Crossing
 from stereofg_hdl.device.words import forward, word
 from stereofg_hdl.streams import SkidBuffer
 
@@ -79,8 +79,8 @@ class UsbLink(wiring.Component):
         m.d.comb += usb.connect.eq(1)
         m.d.usb += self.high_speed.eq(usb.speed == USBSpeed.HIGH)
 
-        m.submodules.inward = inward = Crossing(8, source="usb", sink="sync")
-        m.submodules.outward = outward = Crossing(word(8), source="sync", sink="usb")
+        m.submodules.inward = inward = Crossing(8, source="usb", sink="sync", depth=2048)
+        m.submodules.outward = outward = Crossing(word(8), source="sync", sink="usb", depth=2048)
         forward(m, from_host.stream, inward.i, from_host.stream.payload)
         wiring.connect(m, inward.o, wiring.flipped(self.o))
         wiring.connect(m, wiring.flipped(self.i), outward.i)

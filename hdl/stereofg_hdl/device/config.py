@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from stereofg.backends.device.capabilities import Capabilities, fingerprint
-from stereofg.backends.device.protocol import WORD_BITS
+from stereofg.backends.device.protocol import TAG_BYTES, WORD_BITS
 from stereofg.errors import InputError
 from stereofg.parameters import SimilarityParameters, StereoParameters
 from stereofg.parameters.limits import MAX_SIDE, check_choice, check_integer
-from stereofg.parameters.stereo import AGGREGATIONS
+from stereofg.parameters.stereo import AGGREGATIONS, SUBPIXEL_BITS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,12 +19,27 @@ class DeviceConfig:
     max_width: int = 640
     lanes: int = 4  # of the correlator
     word_bits: int = 32
+    packed: bool = (
+        True  # send only the bits of a disparity that can be set; a fast link spares the host their unpacking
+    )
 
     def __post_init__(self) -> None:
         if not self.stereo and not self.similarity:
             raise InputError("a device needs a pipeline: give it stereo, self-similarity or both")
         check_integer("max_width", self.max_width, 1, MAX_SIDE)
         check_choice("word width", self.word_bits, WORD_BITS)
+
+    @property
+    def inner_bits(self) -> int:
+        """The word width inside the device: the link's, or a tag's if the link is narrower."""
+        return max(self.word_bits, 8 * TAG_BYTES)
+
+    @property
+    def disparity_bits(self) -> int:
+        """No disparity has all of these bits set, which leaves that value for the unknown ones."""
+        if not self.stereo or not self.packed:
+            return 16
+        return max((self.stereo.disparities - 1).bit_length() + SUBPIXEL_BITS, 8)
 
     @property
     def capabilities(self) -> Capabilities:
@@ -36,4 +51,5 @@ class DeviceConfig:
             aggregation=AGGREGATIONS.index(self.stereo.aggregation) if self.stereo else 0,
             word_bits=self.word_bits,
             lanes=self.lanes if self.similarity else 0,
+            disparity_bits=self.disparity_bits,
         )

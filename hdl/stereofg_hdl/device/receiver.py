@@ -1,23 +1,34 @@
-"""From the cells of a request to a header and pixels."""
+"""From the packets of a request to a header and pixels."""
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from stereofg.backends.device import protocol
-from stereofg.backends.device.protocol import Status, Tag
+from stereofg.backends.device.protocol import ALIGNMENT_BYTES, CONTROL_BYTES, PACKET_BYTES, Status, Tag
 from stereofg.parameters import SimilarityParameters, StereoParameters
 from stereofg.parameters.limits import MAX_SIDE
 from stereofg.parameters.similarity import BIN_BITS, STRIDES
 from stereofg_hdl.device import crc
 from stereofg_hdl.device.config import DeviceConfig
-from stereofg_hdl.device.words import CELL_WORDS, INNER_BITS, forward
-from stereofg_hdl.streams import PIXEL_PAIR, SIZE_BITS, SkidBuffer
+from stereofg_hdl.device.words import forward
+from stereofg_hdl.streams import SIZE_BITS, SkidBuffer
 
 HEADER = data.StructLayout(protocol.HEADER)
-RECEIPT = data.StructLayout({"sequence": 32, "status": 2, "received_crc": 32})
+# What the receiver made of a header: the pipelines that it starts. If it starts none, only a trailer answers it.
+SWITCHES = data.StructLayout({"stereo": 1, "similarity": 1})
+RECEIPT = data.StructLayout({"status": 2, "received_crc": 32})
+PIXEL_BYTE = data.StructLayout({"value": 8, "keep": 1})  # `keep` is clear in the padding after a frame
+
+_CHECK_CLOCKS = 16  # for a header's CRC and limits, and for a multiplication of SIZE_BITS steps
+_UNIT_BITS = exact_log2(ALIGNMENT_BYTES)
+
+
+def pixel_word(bits: int) -> data.StructLayout:
+    return data.StructLayout({"bytes": data.ArrayLayout(PIXEL_BYTE, bits // 8), "on": SWITCHES})
 
 
 def settings(header: Any, name: str, kind: type[StereoParameters | SimilarityParameters]) -> Any:
@@ -27,44 +38,46 @@ def settings(header: Any, name: str, kind: type[StereoParameters | SimilarityPar
 
 
 class Receiver(wiring.Component):
-    """Takes one request at a time, at a pixel a clock and a clock more for each cell.
+    """Takes one request at a time, at a word a clock. It starts on the next without waiting for any reply.
 
-    Ports:
+    Ports
         i: words from the host.
         header: of the present request, steady from `start` until its receipt is taken.
-        start: strobe for a sound header that turns a pipeline on.
-        o: the frame's pixels. Without stereo, `right` has no meaning.
+        start: offered once for each header. Its payload is steady for as long as `header` is.
+        o: the frame's pixels, in words of `pixel_word`, each with the pipelines that it is for.
         receipt: offered once the whole request is in, or its header has been turned down.
         busy: high from a header to its receipt.
     """
 
-    i: In(stream.Signature(INNER_BITS))
-    header: Out(HEADER)
-    start: Out(1)
-    o: Out(stream.Signature(PIXEL_PAIR))
-    receipt: Out(stream.Signature(RECEIPT))
-    busy: Out(1)
-
     def __init__(self, config: DeviceConfig) -> None:
-        self._config = config
-        super().__init__()
+        self._config, self._bytes = config, config.inner_bits // 8
+        super().__init__(
+            {
+                "i": In(stream.Signature(config.inner_bits)),
+                "header": Out(HEADER),
+                "start": Out(stream.Signature(SWITCHES)),
+                "o": Out(stream.Signature(pixel_word(config.inner_bits))),
+                "receipt": Out(stream.Signature(RECEIPT)),
+                "busy": Out(1),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        words = self._classify(m)
-        m.submodules.crc = check = crc.Crc32()
-        sound, within_limits = Signal(), Signal()
-        m.d.sync += [sound.eq(check.value == crc.SEALED), within_limits.eq(self._within_limits(m)), self.start.eq(0)]
+        words = self._mark_headers(m)
+        m.submodules.crc = check = crc.Crc32(len(words.p.data))
+        status = Signal(Status)
+        m.d.sync += status.eq(
+            Mux(check.value == crc.RESIDUE, Mux(self._within_limits(m), Status.DONE, Status.REFUSED), Status.DAMAGED)
+        )
 
-        index = Signal(range(CELL_WORDS))  # of the word in its cell; between cells, of clocks waited
-        cell_end = index.all()
-        settled = index[(crc.LATENCY + 1).bit_length()]
+        index = Signal(range(PACKET_BYTES // self._bytes))  # of the word in its packet
+        waited = Signal(range(_CHECK_CLOCKS))
+        final_unit = Signal()  # the frame ends within these ALIGNMENT_BYTES
         counted = Signal()  # this word is part of the request
-        m.d.comb += [check.data.eq(words.p.data), check.valid.eq(counted)]
+        m.d.comb += [check.data.eq(words.p.data), check.valid.eq(counted), self.receipt.p.received_crc.eq(check.value)]
         with m.If(counted):
             m.d.sync += index.eq(index + 1)
-        word_end, frame_end = self._unpack(m, words.p.data)
-        m.d.comb += [self.receipt.p.sequence.eq(self.header.sequence), self.receipt.p.received_crc.eq(check.value)]
 
         with m.FSM() as fsm:
             with m.State("hunt"):
@@ -73,62 +86,66 @@ class Receiver(wiring.Component):
                     m.next = "header"
             with m.State("header"):
                 m.d.comb += [words.ready.eq(1), counted.eq(words.valid)]
-                self._capture(m, index, words.p.data)
-                with m.If(words.valid & cell_end):
+                with m.If(words.valid & (index == CONTROL_BYTES // self._bytes - 1)):
                     m.next = "check"
             with m.State("check"):
-                m.d.sync += index.eq(index + 1)
-                with m.If(settled):
-                    m.d.sync += index.eq(0)
-                    m.d.sync += self.receipt.p.status.eq(
-                        Mux(sound, Mux(within_limits, Status.DONE, Status.REFUSED), Status.DAMAGED)
-                    )
-                    m.next = "settle"
-                    with m.If(sound & within_limits & (self.header.stereo[0] | self.header.similarity[0])):
-                        m.d.sync += self.start.eq(1)
-                        m.next = "tag"
-            with m.State("tag"):  # a wrong tag shows in the CRC
-                m.d.comb += [words.ready.eq(1), counted.eq(words.valid & ~words.p.filler)]
-                with m.If(counted):
+                m.d.sync += [waited.eq(waited + 1), index.eq(0), self.receipt.p.status.eq(status)]
+                m.d.sync += [
+                    self.start.p[name].eq(self.header[name][0] & (status == Status.DONE)) for name, _ in SWITCHES
+                ]
+                with m.If(waited.all()):
+                    m.next = "start"
+            with m.State("start"):
+                m.d.comb += self.start.valid.eq(1)
+                with m.If(self.start.ready & self.start.payload.as_value().any()):
+                    m.next = "prefix"
+                with m.Elif(self.start.ready):
+                    m.next = "receipt"
+            with m.State("prefix"):  # the header has told all that a prefix does, and damage to one shows in the CRC
+                m.d.comb += [words.ready.eq(1), counted.eq(words.valid)]
+                with m.If(counted & self._ends_unit(index)):
                     m.next = "pixels"
             with m.State("pixels"):
-                m.d.comb += [
-                    self.o.valid.eq(words.valid),
-                    words.ready.eq(self.o.ready & word_end),
-                    counted.eq(words.valid & words.ready),
-                ]
-                with m.If(counted & cell_end & frame_end):
-                    m.next = "settle"
-                with m.Elif(counted & cell_end):
-                    m.next = "tag"
-                with m.Elif(counted & frame_end):
-                    m.next = "padding"
-            with m.State("padding"):
-                m.d.comb += [words.ready.eq(1), counted.eq(words.valid)]
-                with m.If(words.valid & cell_end):
-                    m.next = "settle"
-            with m.State("settle"):
-                m.d.sync += index.eq(index + 1)
-                with m.If(settled):
+                m.d.comb += [self.o.valid.eq(words.valid), words.ready.eq(self.o.ready)]
+                m.d.comb += counted.eq(words.valid & words.ready)
+                with m.If(counted & self._ends_unit(index) & final_unit):
                     m.d.sync += index.eq(0)
-                    m.next = "receipt"
+                    m.next = "settle"
+                with m.Elif(counted & (index == PACKET_BYTES // self._bytes - 1)):
+                    m.d.sync += index.eq(0)
+                    m.next = "prefix"
+            with m.State("settle"):  # with the clock into the next state, crc.LATENCY
+                m.next = "receipt"
             with m.State("receipt"):
                 m.d.comb += [self.receipt.valid.eq(1), check.clear.eq(self.receipt.ready)]
                 with m.If(self.receipt.ready):
                     m.next = "hunt"
+
+        with m.If(fsm.ongoing("hunt") | fsm.ongoing("header")):
+            self._capture(m, index, words.p.data)
+        left = self._count_bytes(m, fsm.ongoing("check"), self.o.valid & self.o.ready & self._ends_unit(index))
+        m.d.comb += final_unit.eq(left[_UNIT_BITS:] == 0)
+        self._mark_padding(m, words.p.data, index, final_unit, left[:_UNIT_BITS])
         m.d.sync += self.busy.eq(~fsm.ongoing("hunt"))
         return m
 
-    def _classify(self, m: Module) -> Any:
-        """The input, registered, with the wide comparisons already made."""
-        m.submodules.skid = skid = SkidBuffer(data.StructLayout({"data": INNER_BITS, "opens": 1, "filler": 1}))
-        forward(m, self.i, skid.i, Cat(self.i.payload, self.i.payload == Tag.HEADER, self.i.payload == 0))
+    def _ends_unit(self, index: Value) -> Value:
+        """Whether a word is the last of ALIGNMENT_BYTES."""
+        return self._word_in_unit(index).all()
+
+    def _word_in_unit(self, index: Value) -> Value:
+        return index[: exact_log2(ALIGNMENT_BYTES // self._bytes)]
+
+    def _mark_headers(self, m: Module) -> Any:
+        """The input, registered, with the wide comparison already made."""
+        m.submodules.skid = skid = SkidBuffer(data.StructLayout({"data": len(self.i.payload), "opens": 1}))
+        forward(m, self.i, skid.i, Cat(self.i.payload, self.i.payload[: 8 * protocol.TAG_BYTES] == Tag.HEADER))
         return skid.o
 
     def _capture(self, m: Module, index: Value, word: Value) -> None:
-        for position in range(1, HEADER.size // INNER_BITS):
+        for position in range(HEADER.size // len(word)):
             with m.If(index == position):
-                m.d.sync += self.header.as_value().word_select(position, INNER_BITS).eq(word)
+                m.d.sync += self.header.as_value().word_select(position, len(word)).eq(word)
 
     def _within_limits(self, m: Module) -> Value:
         """Whether the cores can take this header. Anything else might stall them, and the in-band reset with them."""
@@ -151,26 +168,27 @@ class Receiver(wiring.Component):
             & (~header.similarity[0] | size & good.similarity & (config.similarity is not None))
         )
 
-    def _unpack(self, m: Module, word: Value) -> tuple[Value, Value]:
-        """Drive `o` from `word`. Returns whether this pixel is the last of its word, and of its frame."""
-        header = self.header
-        byte = Signal(2)
-        columns, rows = Signal(SIZE_BITS, reset_less=True), Signal(SIZE_BITS, reset_less=True)  # still to come
-        one_column, line_end, last_line, word_full = Signal(), Signal(), Signal(), Signal()
-        m.d.sync += one_column.eq(header.width == 1)
-        m.d.comb += [
-            self.o.p.left.eq(word.word_select(byte, 8)),
-            self.o.p.right.eq(Mux(byte[1], word[24:], word[8:16])),
-        ]
-        with m.If(self.start):
-            m.d.sync += [byte.eq(0), word_full.eq(0), columns.eq(header.width), rows.eq(header.height)]
-            m.d.sync += [line_end.eq(one_column), last_line.eq(header.height == 1)]
-        with m.Elif(self.o.valid & self.o.ready):
-            m.d.sync += byte.eq(byte + Mux(header.stereo[0], 2, 1))
-            m.d.sync += word_full.eq(byte == Mux(header.stereo[0], 0, 2))
-            m.d.sync += [columns.eq(columns - 1), line_end.eq(columns == 2)]
-            with m.If(line_end):
-                m.d.sync += [columns.eq(header.width), line_end.eq(one_column)]
-                m.d.sync += [rows.eq(rows - 1), last_line.eq(rows == 2)]
-        frame_end = line_end & last_line
-        return word_full | frame_end, frame_end
+    def _count_bytes(self, m: Module, multiplying: Value, unit_taken: Value) -> Value:
+        """One less than the frame's bytes still to come. Shifts and adds leave the multipliers to the cores."""
+        most = 2 * self._config.max_width * MAX_SIDE
+        left, lines = Signal(range(max(most, 2 * ALIGNMENT_BYTES)), reset_less=True), Signal(SIZE_BITS, reset_less=True)
+        line_bytes, started = Signal.like(left), Signal()
+        m.d.sync += started.eq(multiplying)
+        with m.If(multiplying & ~started):
+            width = self.header.width[: self._config.max_width.bit_length()]
+            m.d.sync += [left.eq(-1), lines.eq(self.header.height), line_bytes.eq(width << self.header.stereo[0])]
+        with m.Elif(multiplying):
+            m.d.sync += [
+                left.eq(left + Mux(lines[0], line_bytes, 0)),
+                lines.eq(lines >> 1),
+                line_bytes.eq(line_bytes << 1),
+            ]
+        with m.Elif(unit_taken):
+            m.d.sync += left.eq(left - ALIGNMENT_BYTES)
+        return left
+
+    def _mark_padding(self, m: Module, word: Value, index: Value, final_unit: Value, final_byte: Value) -> None:
+        m.d.comb += self.o.p.on.eq(self.start.payload)
+        for lane, byte in enumerate(self.o.p.bytes):
+            place = Cat(Const(lane, exact_log2(self._bytes)), self._word_in_unit(index))
+            m.d.comb += [byte.value.eq(word.word_select(lane, 8)), byte.keep.eq(~final_unit | (place <= final_byte))]

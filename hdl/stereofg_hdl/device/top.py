@@ -2,17 +2,20 @@
 
 from typing import Any
 
-from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module
+from amaranth import Cat, DomainRenamer, Module, Mux
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from stereofg_hdl.crossing import SharedReset, add_domain
 from stereofg_hdl.device.config import DeviceConfig
 from stereofg_hdl.device.pipelines import Pipeline, SimilarityPipeline, StereoPipeline
 from stereofg_hdl.device.receiver import Receiver
 from stereofg_hdl.device.resync import ResetDetector
-from stereofg_hdl.device.transmitter import Transmitter
-from stereofg_hdl.device.words import INNER_BITS, Gearbox, forward, word
-from stereofg_hdl.streams import PIXEL_PAIR, SkidBuffer
+from stereofg_hdl.device.transmitter import PacketArbiter, Transmitter
+from stereofg_hdl.device.words import Gearbox, chain, forward, word
+from stereofg_hdl.streams import SkidBuffer
+
+_PIPELINES = (StereoPipeline, SimilarityPipeline)
 
 
 def _ports(config: DeviceConfig) -> dict[str, Any]:
@@ -24,33 +27,36 @@ def _ports(config: DeviceConfig) -> dict[str, Any]:
 
 
 class Device(wiring.Component):
-    """Answers the requests of `stereofg.backends.device.protocol`, one at a time and in order.
+    """Answers the requests of `stereofg.backends.device.protocol`.
+
+    The ports are in the domain "sync". Each core runs on the clock of the domain that is named for it, which need not
+    be related to any other. A reset of "sync" resets the cores too, and their own domains' resets are not used.
 
     Ports, all registered:
         i: words from the host, least significant byte first.
-        o: words to the host, with `last` on the final one of each reply.
+        o: words to the host, with `last` on the final one of each packet that is shorter than PACKET_BYTES.
         busy: high while a request is being served.
 
-    It takes a pixel a clock and sends 32 bits a clock, where the link's words and the correlator allow.
+    Rate: a word a clock each way, where the cores allow.
     """
 
-    def __init__(self, config: DeviceConfig) -> None:
+    def __init__(self, config: DeviceConfig, *, stereo_domain: str = "sync", similarity_domain: str = "sync") -> None:
         self.config = config
+        domains = {"stereo": stereo_domain, "similarity": similarity_domain}
+        self._domains = {name: domain for name, domain in domains.items() if getattr(config, name)}
         super().__init__(_ports(config))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.detector = detector = ResetDetector(self.config.word_bits)
-        # A domain rather than a ResetInserter, so that one register drives the reset with no gate after it.
-        m.domains.served = served = ClockDomain(local=True)
-        m.d.comb += [served.clk.eq(ClockSignal()), served.rst.eq(detector.reset)]
-        m.submodules.server = server = DomainRenamer("served")(_Server(self.config))
-        m.submodules.skid = skid = SkidBuffer(word(self.config.word_bits))  # so that a reset withdraws no offered word
-        wiring.connect(m, wiring.flipped(self.i), detector.i)
-        wiring.connect(m, detector.o, server.i)
-        wiring.connect(m, server.o, skid.i)
-        wiring.connect(m, skid.o, wiring.flipped(self.o))
-        m.d.comb += self.busy.eq(server.busy)
+        m.submodules.reset = reset = SharedReset(list(self._domains.values()))
+        add_domain(m, "served", clock="sync", reset=reset.local)
+        for (name, domain), remote in zip(self._domains.items(), reset.remote, strict=True):
+            add_domain(m, f"served_{name}", clock=domain, reset=remote)
+
+        detector, server = ResetDetector(self.config.word_bits), _Server(self.config)
+        m.d.comb += [reset.request.eq(detector.request), detector.resetting.eq(reset.local), self.busy.eq(server.busy)]
+        skid = SkidBuffer(word(self.config.word_bits))  # so that a reset withdraws no offered word
+        chain(m, self.i, {"detector": detector, "server": DomainRenamer("served")(server), "skid": skid}, self.o)
         return m
 
 
@@ -64,35 +70,52 @@ class _Server(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config = self._config
-        pipelines: list[Pipeline] = []
-        if config.stereo:
-            pipelines.append(StereoPipeline(config.stereo, config.max_width))
-        if config.similarity:
-            pipelines.append(SimilarityPipeline(config.similarity, config.max_width, config.lanes))
-        m.submodules.inward = inward = Gearbox(config.word_bits, INNER_BITS)
+        m.submodules.inward = inward = Gearbox(config.word_bits, config.inner_bits)
         m.submodules.receiver = receiver = Receiver(config)
-        m.submodules.pixels = pixels = SkidBuffer(PIXEL_PAIR)
-        m.submodules.transmitter = transmitter = Transmitter([each.tag for each in pipelines], config.capabilities)
-        m.submodules.outward = outward = Gearbox(INNER_BITS, config.word_bits)
         forward(m, self.i, inward.i, self.i.payload)
         forward(m, inward.o, receiver.i, inward.o.p.data)
-        wiring.connect(m, receiver.o, pixels.i)
-        wiring.connect(m, receiver.receipt, transmitter.receipt)
-        wiring.connect(m, transmitter.o, outward.i)
-        wiring.connect(m, outward.o, wiring.flipped(self.o))
-        m.d.comb += self.busy.eq(receiver.busy)
 
-        # A pipeline that is off is empty, and so always ready.
-        m.d.comb += pixels.o.ready.eq(Cat(pipeline.i.ready for pipeline in pipelines).all())
-        for pipeline, source in zip(pipelines, transmitter.sources, strict=True):
-            m.submodules[pipeline.name] = pipeline
-            on = receiver.header[pipeline.name][0]
-            m.d.comb += [
-                pipeline.header.eq(receiver.header),
-                pipeline.start.eq(receiver.start & on),
-                source.start.eq(pipeline.start),
-                pipeline.i.payload.eq(pixels.o.payload),
-                pipeline.i.valid.eq(pixels.o.valid & pixels.o.ready & on),
-            ]
-            wiring.connect(m, pipeline.o, source.words)
+        pipelines = [kind(config) for kind in _PIPELINES if getattr(config, kind.name)]
+        transmitters = [Transmitter(pipeline.tag, config) for pipeline in pipelines]
+        m.submodules.arbiter = arbiter = PacketArbiter(config.inner_bits, len(pipelines))
+        for pipeline, transmitter, source in zip(pipelines, transmitters, arbiter.sources, strict=True):
+            m.submodules[pipeline.name] = DomainRenamer({"core": f"served_{pipeline.name}"})(pipeline)
+            m.submodules[f"{pipeline.name}_transmitter"] = transmitter
+            wiring.connect(m, pipeline.o, transmitter.i)
+            wiring.connect(m, transmitter.o, source)
+        _share_requests(m, receiver, pipelines, transmitters)
+        _share_pixels(m, receiver.o, pipelines)
+        chain(m, arbiter.o, {"outward": Gearbox(config.inner_bits, config.word_bits)}, self.o)
+        m.d.sync += self.busy.eq(receiver.busy | Cat(transmitter.busy for transmitter in transmitters).any())
         return m
+
+
+def _share_requests(m: Module, receiver: Receiver, pipelines: list[Pipeline], transmitters: list[Transmitter]) -> None:
+    """Give a request to the pipelines that it turns on. The first transmitter answers one that turns on none."""
+    on = receiver.start.payload
+    starts, receipts = [], []
+    for pipeline, transmitter in zip(pipelines, transmitters, strict=True):
+        answers = on[pipeline.name] | ~on.as_value().any() & (transmitter is transmitters[0])
+        starts += [(pipeline.start, on[pipeline.name]), (transmitter.jobs, answers)]
+        receipts += [(transmitter.receipts, answers)]
+        m.d.comb += [pipeline.header.eq(receiver.header), transmitter.receipts.payload.eq(receiver.receipt.payload)]
+        m.d.comb += transmitter.jobs.payload.eq(Cat(receiver.header.sequence, on[pipeline.name]))
+    _broadcast(m, receiver.start, starts)
+    _broadcast(m, receiver.receipt, receipts)
+
+
+def _share_pixels(m: Module, pixels: Any, pipelines: list[Pipeline]) -> None:
+    shape = pixels.payload.shape()
+    takers = []
+    for pipeline in pipelines:
+        m.submodules[f"{pipeline.name}_pixels"] = skid = SkidBuffer(shape)
+        wiring.connect(m, skid.o, pipeline.i)
+        m.d.comb += skid.i.payload.eq(pixels.payload)
+        takers.append((skid.i, pixels.p.on[pipeline.name]))
+    _broadcast(m, pixels, takers)
+
+
+def _broadcast(m: Module, source: Any, sinks: list[tuple[Any, Any]]) -> None:
+    """Hand each item at once to all the sinks whose condition holds. No sink's `ready` may depend on its `valid`."""
+    m.d.comb += source.ready.eq(Cat(Mux(wanted, sink.ready, 1) for sink, wanted in sinks).all())
+    m.d.comb += [sink.valid.eq(source.valid & source.ready & wanted) for sink, wanted in sinks]

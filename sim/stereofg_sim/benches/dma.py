@@ -9,7 +9,8 @@ import cocotb
 import numpy as np
 from cocotb.triggers import ClockCycles, with_timeout
 
-from stereofg.backends.device.messages import Exchange, encode_query, read_trailer
+from stereofg.backends.device.messages import Exchange, encode_query
+from stereofg.backends.device.packets import Trailer
 from stereofg.backends.device.pcie_format import (
     BUFFER_BYTES,
     BUFFERS_PER_INTERRUPT,
@@ -28,7 +29,8 @@ from stereofg_sim.runner import Bench
 from stereofg_sim.streams import PERIOD_NS, TRAFFIC, start
 
 _STEREO = StereoParameters(disparities=4)
-_DEVICE = partial(DmaDevice, DeviceConfig(stereo=_STEREO, max_width=96, word_bits=WORD_BITS))
+_CONFIG = DeviceConfig(stereo=_STEREO, max_width=96, word_bits=WORD_BITS, packed=False)
+_DEVICE = partial(DmaDevice, _CONFIG)
 _LONG = "interrupt|idle=0.[05]/stall=0.[06]"
 BENCHES = [
     Bench("pcie", __name__, _DEVICE, tests=f"^(?!.*({_LONG}))"),
@@ -73,12 +75,15 @@ async def _start_engines(dut: Any, idle: float = 0.0, stall: float = 0.0) -> _En
 @cocotb.parametrize((("idle", "stall"), TRAFFIC))
 async def a_frame_passes_among_stale_buffers(dut: Any, idle: float, stall: float) -> None:
     engines = await _start_engines(dut, idle, stall)
-    exchange = Exchange(textured_request(45, 96, _STEREO, None), 7)
+    exchange = Exchange(textured_request(45, 96, _STEREO, None), 7, _CONFIG.disparity_bits)
     first, second = exchange.upload[:PAYLOAD_BYTES], exchange.upload[PAYLOAD_BYTES:]
     for number, payload in [(0, second), (2, second), (1, first), (1, first), (2, b""), (3, second), (2, first)]:
         engines.upload(number, payload)
 
-    reply = exchange.decode(await engines.download() + await engines.download())
+    message = b""
+    while len(message) < exchange.reply_bytes:
+        message += await engines.download()
+    reply = exchange.decode(message)
     request = exchange.request
     assert request.right is not None
     np.testing.assert_array_equal(reply.disparity, match(request.left, request.right, _STEREO))
@@ -92,7 +97,7 @@ async def a_full_ring_holds_the_card_back(dut: Any) -> None:
     engines.upload(1, encode_query(5))
     await engines.expect_silence()
     dut.consumed.value = 2**COUNTER_BITS - RING_BUFFERS + 2
-    assert read_trailer(await engines.download())["sequence"] == 5
+    assert Trailer(await engines.download()).sequence == 5
     assert await engines.download() == b""
     await engines.expect_silence()
 
@@ -100,7 +105,9 @@ async def a_full_ring_holds_the_card_back(dut: Any) -> None:
 @cocotb.test
 async def stopping_the_engines_starts_all_afresh(dut: Any) -> None:
     engines = await _start_engines(dut)
-    engines.upload(1, Exchange(textured_request(45, 96, _STEREO, None), 1).upload[:PAYLOAD_BYTES])
+    engines.upload(
+        1, Exchange(textured_request(45, 96, _STEREO, None), 1, _CONFIG.disparity_bits).upload[:PAYLOAD_BYTES]
+    )
     await ClockCycles(dut.clk, 2000)
     assert not engines.reader.idle() and not engines.writer.empty()
     dut.enable.value = 0
@@ -108,7 +115,7 @@ async def stopping_the_engines_starts_all_afresh(dut: Any) -> None:
     engines.writer.clear()
     dut.enable.value = 1
     engines.upload(1, encode_query(2))
-    assert read_trailer(await engines.download())["sequence"] == 2
+    assert Trailer(await engines.download()).sequence == 2
 
 
 @cocotb.test
@@ -118,5 +125,5 @@ async def each_reply_is_followed_by_an_interrupt(dut: Any) -> None:
         engines.upload(sequence, encode_query(sequence))
         # The first reply is in buffer 0, whose own interrupt does not count it.
         buffers = [await engines.download() for _ in range(BUFFERS_PER_INTERRUPT + (sequence == 1))]
-        assert read_trailer(buffers[0])["sequence"] == sequence and not any(buffers[1:])
+        assert Trailer(buffers[0]).sequence == sequence and not any(buffers[1:])
         await engines.expect_silence()

@@ -31,6 +31,7 @@ class Capabilities:
     aggregation: int
     word_bits: int
     lanes: int
+    disparity_bits: int
 
     @classmethod
     def of(cls, trailer: Mapping[str, int]) -> Self:

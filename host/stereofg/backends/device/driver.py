@@ -9,13 +9,15 @@ from typing import TypeVar
 
 from stereofg.backends.device import protocol
 from stereofg.backends.device.capabilities import Capabilities
-from stereofg.backends.device.messages import Exchange, LinkFault, ReplyReader, encode_query, read_trailer
-from stereofg.backends.device.protocol import CELL_BYTES, Tag
-from stereofg.backends.device.transport import Transport
+from stereofg.backends.device.messages import Exchange, encode_query
+from stereofg.backends.device.packets import PacketReader, Trailer
+from stereofg.backends.device.protocol import CONTROL_BYTES, Tag
+from stereofg.backends.device.transport import LinkFault, Transport
 from stereofg.backends.interface import Backend, Reply, Request
 from stereofg.errors import DeviceError
 
-ATTEMPTS = 3
+ATTEMPTS = 3  # in a row that bring a reply no nearer
+_BABBLE_PATIENCES = 3  # how much longer than for silence the driver waits while useless bytes come
 
 T = TypeVar("T")
 
@@ -53,21 +55,24 @@ class DeviceBackend(Backend):
         if self._closed:
             raise DeviceError(f"{self.name}: the device has been closed: open it again")
         self.check(request)
-        exchange = Exchange(request, self._next_sequence())
+        exchange = Exchange(request, self._next_sequence(), self.capabilities.disparity_bits)
         self._exchanges.append(exchange)
         if self._in_step:
             try:
-                self._transport.write(exchange.upload)
+                self._send(exchange)
             except DeviceError as fault:
                 self._note(fault)  # `collect` mends it or reports it
 
     def collect(self) -> Reply:
+        exchange = self._exchanges[0]
         try:
-            reply, trailer = self._persist(self._exchange_oldest, "check the cable, then run `stereofg doctor`")
+            reply = self._persist(self._exchange_oldest, "check the cable, then run `stereofg doctor`")
         finally:
-            request = self._exchanges.popleft().request
-        self._identify(trailer)  # the board may have been flashed since it was opened
-        self.check(request)
+            self._exchanges.popleft()
+        for stream in exchange.streams.values():
+            assert stream.trailer is not None
+            self._identify(stream.trailer)  # the board may have been flashed since it was opened
+            self.check(exchange.request)
         return reply
 
     def close(self) -> None:
@@ -77,7 +82,8 @@ class DeviceBackend(Backend):
 
     def _persist(self, attempt: Callable[[bool], T], remedy: str) -> T:
         """Call `attempt(in_step)` until it gets through, restarting the link after each fault."""
-        for _ in range(ATTEMPTS):
+        failures, fewest_missing = 0, self._missing()
+        while failures < ATTEMPTS:
             in_step, self._in_step = self._in_step, False  # stays so if anything is raised, Ctrl-C included
             if not in_step:
                 self._transport.restart()
@@ -89,62 +95,81 @@ class DeviceBackend(Backend):
             else:
                 self._in_step = True
                 return result
+            failures = 0 if self._missing() < fewest_missing else failures + 1
+            fewest_missing = min(fewest_missing, self._missing())
         raise DeviceError(f"{self.name}: {cause} ({ATTEMPTS} tries): {remedy}") from cause
 
-    def _identify(self, trailer: dict[str, int]) -> None:
-        if trailer["version"] != protocol.VERSION:
+    def _missing(self) -> int:
+        return self._exchanges[0].missing if self._exchanges else 0
+
+    def _identify(self, trailer: Trailer) -> None:
+        if (version := trailer.fields["version"]) != protocol.VERSION:
             raise DeviceError(
-                f"{self.name}: the board speaks protocol version {trailer['version']} and this host version"
-                f" {protocol.VERSION}: run `stereofg flash` again"
+                f"{self.name}: the board's bitstream speaks protocol version {version}, and this release of stereofg"
+                f" version {protocol.VERSION}: flash it again with `stereofg flash`"
             )
-        self.capabilities = Capabilities.of(trailer)
+        self.capabilities = Capabilities.of(trailer.fields)
 
-    def _exchange_oldest(self, in_step: bool) -> tuple[Reply, dict[str, int]]:
+    def _send(self, exchange: Exchange) -> None:
+        # The stereo core keeps up with any link. The correlator takes its pixels in fits and starts.
+        write = self._transport.write if exchange.request.similarity else self._transport.write_burst
+        write(exchange.upload)
+
+    def _exchange_oldest(self, in_step: bool) -> Reply:
         if not in_step:
-            self._synchronise()
-            for unanswered in self._exchanges:
-                self._transport.write(unanswered.upload)
-        message = self._receive(self._exchanges[0].reply_bytes)
-        return self._exchanges[0].decode(message), read_trailer(message)
+            self._identify(self._synchronise())
+            for exchange in self._exchanges:
+                exchange.new_try()
+                if exchange.missing:
+                    self._send(exchange)
+        self._receive()
+        return self._exchanges[0].reply()
 
-    def _receive(self, size: int) -> bytearray:
+    def _receive(self) -> None:
+        """Share what arrives among the requests in flight, until the oldest has all of its packets."""
+        by_sequence = {exchange.sequence: exchange for exchange in self._exchanges}
         progress, since = -1, time.monotonic()
-        while (message := self._reader.next_message()) is None:
-            if self._reader.data_bytes >= size:
-                raise LinkFault("a reply is longer than its request calls for")
-            if self._reader.data_bytes > progress:
-                progress, since = self._reader.data_bytes, time.monotonic()
-            elif time.monotonic() - since > self._babble_seconds:
-                raise LinkFault("the device sends only filler")
-            self._reader.feed(self._read())
-        return message
+        while self._missing():
+            if self._has_gap():
+                raise LinkFault("a part of a reply was lost")
+            reach = sum(stream.reach for exchange in self._exchanges for stream in exchange.streams.values())
+            if reach > progress:
+                progress, since = reach, time.monotonic()
+            self._check_babble(since)
+            for packets in self._reader.feed(self._read()):
+                if packets.sequence in by_sequence:
+                    by_sequence[packets.sequence].take(packets)
 
-    def _synchronise(self) -> dict[str, int]:
+    def _has_gap(self) -> bool:
+        """Whether a core has finished the oldest request, or a later one, without all of the oldest having come."""
+        lacking = [tag for tag, stream in self._exchanges[0].streams.items() if stream.missing]
+        streams = (exchange.streams.get(tag) for exchange in self._exchanges for tag in lacking)
+        return any(stream and stream.ended for stream in streams)
+
+    def _synchronise(self) -> Trailer:
         """Reset the device, and skip whatever it was still sending, up to the trailer that answers a query."""
         sequence = self._next_sequence()
         mark = int(Tag.TRAILER).to_bytes(4, "little") + sequence.to_bytes(4, "little")
         self._transport.write(protocol.RESET + encode_query(sequence))
         seen, since = b"", time.monotonic()
-        while not 0 <= (start := seen.find(mark)) <= len(seen) - CELL_BYTES:
-            if time.monotonic() - since > self._babble_seconds:
-                raise LinkFault("what the device sends is not this protocol")
-            seen = seen[-CELL_BYTES:] + self._read()
-        cell = seen[start : start + CELL_BYTES]
-        if not protocol.is_sealed(cell):
+        while not 0 <= (start := seen.find(mark)) <= len(seen) - CONTROL_BYTES:
+            self._check_babble(since)
+            seen = seen[-CONTROL_BYTES:] + self._read()
+        packet = seen[start : start + CONTROL_BYTES]
+        if not protocol.crc_matches(packet):
             raise LinkFault("the device's answer failed its CRC")
-        self._reader = ReplyReader()
-        self._reader.feed(seen[start + CELL_BYTES :])
-        return read_trailer(cell)
+        self._reader = PacketReader()
+        return Trailer(packet)
 
     def _read(self) -> bytes:
         if chunk := self._transport.read():
             return chunk
         raise LinkFault("the device does not answer")
 
-    @property
-    def _babble_seconds(self) -> float:
-        """How long bytes may keep coming that bring a reply no nearer."""
-        return 3 * self._transport.patience
+    def _check_babble(self, since: float) -> None:
+        """Give up on bytes that have kept coming `since` that time, and have brought a reply no nearer."""
+        if time.monotonic() - since > _BABBLE_PATIENCES * self._transport.patience:
+            raise LinkFault("what the device sends is not this protocol")
 
     def _next_sequence(self) -> int:
         self._sequence = (self._sequence + 1) % 2**32

@@ -1,21 +1,17 @@
-"""From a request to its cells, and from the cells that come back to a reply."""
+"""From a request to its packets, and from the packets that come back to a reply."""
 
-import zlib
 from math import prod
 
+import cv2
 import numpy as np
-from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32
 
 from stereofg.backends.device import protocol
-from stereofg.backends.device.protocol import CELL_BYTES, PAYLOAD_BYTES, TAG_BYTES, Status, Tag, cell_count
+from stereofg.backends.device.packets import DataPackets, IncomingStream, PacketReader, Trailer, write_packets
+from stereofg.backends.device.protocol import CONTROL_BYTES, DISPARITY_GROUP, Status, Tag, round_up, wire_bytes
+from stereofg.backends.device.transport import LinkFault
 from stereofg.backends.interface import Reply, Request
-from stereofg.errors import DeviceError
-
-_CELL_WORDS = CELL_BYTES // TAG_BYTES
-
-
-class LinkFault(DeviceError):
-    """Bytes were lost, damaged or late. Starting afresh may mend it."""
+from stereofg.parameters import SimilarityParameters
 
 
 def encode_query(sequence: int) -> bytes:
@@ -25,32 +21,82 @@ def encode_query(sequence: int) -> bytes:
 
 def _header(sequence: int, **fields: int) -> bytes:
     fixed = {"tag": Tag.HEADER, "sequence": sequence, "version": protocol.VERSION}
-    return protocol.seal(protocol.HEADER, dict.fromkeys(protocol.HEADER, 0) | fixed | fields)
+    return protocol.control_packet(protocol.HEADER, dict.fromkeys(protocol.HEADER, 0) | fixed | fields)
 
 
-def read_trailer(message: bytes | bytearray) -> dict[str, int]:
-    return protocol.unpack(protocol.TRAILER, int.from_bytes(message[-CELL_BYTES:], "little"))
+def disparity_bytes(rows: int, cols: int, disparity_bits: int) -> int:
+    return round_up(rows * cols, DISPARITY_GROUP) * disparity_bits // 8
+
+
+def descriptor_bytes(rows: int, cols: int, similarity: SimilarityParameters) -> int:
+    return prod(similarity.shape(rows, cols)) * similarity.bits // 8
 
 
 class Exchange:
-    """One request on the wire: `upload` is what to send, and `decode` checks and unpacks what comes back."""
+    """One request on the wire. `upload` is what to send, `take` gathers what comes back, and `reply` unpacks it.
 
-    def __init__(self, request: Request, sequence: int) -> None:
+    `disparity_bits` is the capability of that name.
+    """
+
+    def __init__(self, request: Request, sequence: int, disparity_bits: int) -> None:
         self.request = request
         self.sequence = sequence
         self.upload = self._encode()
-        self._upload_crc = zlib.crc32(self.upload)
+        self._upload_crc = crc32(self.upload)
+        self._disparity_bits = disparity_bits
         rows, cols = request.left.shape
-        self._sizes = {Tag.DISPARITIES: 2 * rows * cols if request.stereo else 0, Tag.DESCRIPTORS: 0}
-        if similarity := request.similarity:
-            self._descriptor_shape = similarity.shape(rows, cols)
-            self._sizes[Tag.DESCRIPTORS] = prod(self._descriptor_shape) * similarity.bits // 8
-        self.reply_bytes = CELL_BYTES * (sum(map(cell_count, self._sizes.values())) + 1)
+        self.streams: dict[int, IncomingStream] = {}
+        if request.stereo:
+            self.streams[Tag.DISPARITIES] = IncomingStream(disparity_bytes(rows, cols, disparity_bits))
+        if request.similarity:
+            self.streams[Tag.DESCRIPTORS] = IncomingStream(descriptor_bytes(rows, cols, request.similarity))
+        self.reply_bytes = sum(wire_bytes(stream.size) for stream in self.streams.values())
+
+    @property
+    def missing(self) -> int:
+        """The number of packets that have not come."""
+        return sum(stream.missing for stream in self.streams.values())
+
+    def take(self, packets: DataPackets | Trailer) -> None:
+        if isinstance(packets, Trailer) and packets.fields["status"] == Status.REFUSED:
+            raise LinkFault("the device refused a request")
+        if packets.stream not in self.streams:
+            raise LinkFault("a request or its reply was damaged on its way")
+        self.streams[packets.stream].take(packets)
+
+    def new_try(self) -> None:
+        """Keep the data that has come. If anything is missing, the whole request is to be answered again."""
+        repeated = self.missing > 0
+        for stream in self.streams.values():
+            stream.reach = 0
+            if repeated:
+                stream.trailer = None
+
+    def reply(self) -> Reply:
+        """The answer, once nothing is missing. A damaged stream is discarded, and raises `LinkFault`."""
+        for stream in self.streams.values():
+            if damage := self._damage(stream):
+                stream.discard()
+                raise LinkFault(damage)
+        return Reply(self._disparity(), self._descriptors())
+
+    def decode(self, message: bytes) -> Reply:
+        """The answer in `message`, which holds the whole reply and nothing else."""
+        for packets in PacketReader().feed(message):
+            if packets.sequence == self.sequence:
+                self.take(packets)
+        if self.missing:
+            raise LinkFault("a part of a reply was lost")
+        return self.reply()
 
     def _encode(self) -> bytes:
         request = self.request
         rows, cols = request.left.shape
-        header = _header(
+        if not request.stereo and not request.similarity:
+            return encode_query(self.sequence)
+        pixels = cv2.merge([request.left, request.right]) if request.stereo else request.left
+        upload = np.zeros(wire_bytes(pixels.size), np.uint8)
+        upload.data[:CONTROL_BYTES] = _header(
             self.sequence,
             stereo=request.stereo is not None,
             similarity=request.similarity is not None,
@@ -59,78 +105,29 @@ class Exchange:
             stereo_settings=protocol.pack_settings(request.stereo),
             similarity_settings=protocol.pack_settings(request.similarity),
         )
-        views = [request.left, request.right] if request.stereo else [request.left] if request.similarity else []
-        size = rows * cols * len(views)
-        pixels = np.zeros((cell_count(size), PAYLOAD_BYTES), np.uint8)
-        for index, view in enumerate(views):
-            pixels.reshape(-1)[index : size : len(views)] = np.asarray(view).ravel()
-        cells = np.empty((len(pixels), _CELL_WORDS), "<u4")
-        cells[:, 0] = Tag.PIXELS
-        cells[:, 1:] = pixels.view("<u4")
-        return header + cells.data
+        write_packets(upload[CONTROL_BYTES:], Tag.PIXELS, self.sequence, pixels.reshape(-1))
+        return upload.tobytes()
 
-    def decode(self, message: bytes | bytearray) -> Reply:
-        """The reply in `message`, which runs from its first cell to its trailer, without filler."""
-        self._check(message)
-        cells = np.frombuffer(message, "<u4").reshape(-1, _CELL_WORDS)
-        disparity = descriptors = None
-        if self.request.stereo:
-            disparity = self._gather(cells, Tag.DISPARITIES).view("<u2").reshape(self.request.left.shape)
-        if similarity := self.request.similarity:
-            bins = self._gather(cells, Tag.DESCRIPTORS)
-            descriptors = (_spread_nibbles(bins) if similarity.bits == 4 else bins).reshape(self._descriptor_shape)
-        return Reply(disparity, descriptors)
+    def _damage(self, stream: IncomingStream) -> str | None:
+        assert stream.trailer is not None
+        if not stream.crc_matches():
+            return "a reply failed its CRC"
+        if stream.trailer.fields["received_crc"] != self._upload_crc:
+            return "a request was damaged on its way"
+        return None
 
-    def _check(self, message: bytes | bytearray) -> None:
-        trailer = read_trailer(message)
-        if not protocol.is_sealed(message):
-            raise LinkFault("a reply failed its CRC")
-        if trailer["status"] == Status.REFUSED:
-            raise LinkFault("the device refused a request")
-        if trailer["status"] != Status.DONE or trailer["received_crc"] != self._upload_crc:
-            raise LinkFault("a request was damaged on its way")
-        if trailer["sequence"] != self.sequence or len(message) != self.reply_bytes:
-            raise LinkFault("a reply is not the one that was due")
+    def _disparity(self) -> np.ndarray | None:
+        from stereofg.backends.device.unpacking import unpack_disparities
 
-    def _gather(self, cells: NDArray[np.uint32], tag: Tag) -> NDArray[np.uint8]:
-        return cells[cells[:, 0] == int(tag), 1:].reshape(-1).view(np.uint8)[: self._sizes[tag]]
+        if not self.request.stereo:
+            return None
+        left, packed = self.request.left, self.streams[Tag.DISPARITIES].buffer
+        return unpack_disparities(packed, self._disparity_bits, left.size).reshape(left.shape)
 
+    def _descriptors(self) -> np.ndarray | None:
+        from stereofg.backends.device.unpacking import unpack_bins
 
-def _spread_nibbles(packed: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Bytes 0xAB to pairs 0xA0, 0xB0."""
-    pairs = packed.astype("<u2")
-    pairs *= 0x1001
-    pairs &= 0xF0F0
-    return pairs.view(np.uint8)
-
-
-class ReplyReader:
-    """Cuts the device's output into messages, each up to a trailer, and drops the filler between cells."""
-
-    def __init__(self) -> None:
-        self._buffer = bytearray()
-        self.data_bytes = 0  # of the whole data cells that start the buffer
-
-    def feed(self, chunk: bytes) -> None:
-        self._buffer += chunk
-
-    def next_message(self) -> bytearray | None:
-        """The oldest whole message, or None if more must be fed."""
-        while True:
-            start = self.data_bytes = self.data_bytes + CELL_BYTES * self._count_data_cells()
-            if self._buffer[start : start + 1] == b"\0":
-                self._buffer[start:] = self._buffer[start:].lstrip(b"\0")
-            elif len(self._buffer) < start + CELL_BYTES:
-                return None
-            elif int.from_bytes(self._buffer[start : start + TAG_BYTES], "little") == Tag.TRAILER:
-                message, self._buffer, self.data_bytes = self._buffer, self._buffer[start + CELL_BYTES :], 0
-                del message[start + CELL_BYTES :]
-                return message
-            else:
-                raise LinkFault("a reply has a cell of no known kind")
-
-    def _count_data_cells(self) -> int:
-        whole = (len(self._buffer) - self.data_bytes) // CELL_BYTES
-        tags = np.frombuffer(self._buffer, "<u4", whole * _CELL_WORDS, self.data_bytes)[::_CELL_WORDS]
-        others = np.flatnonzero((tags != int(Tag.DISPARITIES)) & (tags != int(Tag.DESCRIPTORS)))
-        return int(others[0]) if len(others) else whole
+        if not (similarity := self.request.similarity):
+            return None
+        shape = similarity.shape(*self.request.left.shape)
+        return unpack_bins(self.streams[Tag.DESCRIPTORS].buffer, similarity.bits, prod(shape)).reshape(shape)

@@ -1,27 +1,34 @@
 """The wire format, from which both the host driver and the gateware are derived. docs/protocol.md describes it."""
 
-import zlib
 from collections.abc import Mapping
 from enum import IntEnum
 
+from zlib_ng.zlib_ng import crc32
+
 from stereofg.parameters import SimilarityParameters, StereoParameters
 
-VERSION = 1
+VERSION = 2
 
 WORD_BITS = (8, 16, 32, 64, 128)  # the widths that a link may have; the bytes are the same at each
-CELL_BYTES = 256
+ALIGNMENT_BYTES = max(WORD_BITS) // 8  # every packet is a multiple of this
 TAG_BYTES = 4
 CRC_BYTES = 4
-PAYLOAD_BYTES = CELL_BYTES - TAG_BYTES
+CONTROL_BYTES = 256  # of a header or a trailer, in every version
+PREFIX_BYTES = ALIGNMENT_BYTES
+PAYLOAD_BYTES = 1440  # the most for which a data packet and the UDP link's header fit one Ethernet frame
+PACKET_BYTES = PREFIX_BYTES + PAYLOAD_BYTES
 
-# No tag has a byte of 0xFF, so no valid traffic has a cell's length of them in a row: such a run resets the device.
-# The host sends more than one run, in case the link loses its first packet.
+DISPARITY_GROUP = 8  # so many packed disparities fill whole bytes, whatever their width
+
+# No tag has a byte of 0xFF, so valid traffic has no run of them that is longer than a packet. A longer run resets the
+# device. The host sends more than that, in case the link loses its first packet.
 RESET_BYTE = 0xFF
-RESET = bytes([RESET_BYTE]) * (4 * CELL_BYTES)
+RESET_RUN_BYTES = 2048
+RESET = bytes([RESET_BYTE]) * (RESET_RUN_BYTES + 1024)
 
 
 class Tag(IntEnum):
-    """The first word of a cell. No tag has a zero byte, so zeros between cells are filler."""
+    """The first four bytes of a packet."""
 
     HEADER = int.from_bytes(b"SFGh", "little")
     PIXELS = int.from_bytes(b"SFGp", "little")
@@ -37,7 +44,13 @@ class Status(IntEnum):
 
 
 # Records map names to widths in bits, from the least significant bit of the first byte.
-# The first three fields of the header and of the trailer, and the CRC that ends their cell, hold for every version.
+# The first three fields of the header and of the trailer, and the CRC that ends each, hold for every version.
+PREFIX = {
+    "tag": 32,
+    "sequence": 32,  # of the request
+    "index": 32,  # of the packet in its stream
+    "length": 32,  # of the payload that follows, in bytes
+}
 HEADER = {
     "tag": 32,
     "sequence": 32,
@@ -57,8 +70,17 @@ CAPABILITIES = {
     "aggregation": 8,  # an index into AGGREGATIONS
     "word_bits": 8,
     "lanes": 16,
+    "disparity_bits": 8,
 }
-TRAILER = {"tag": 32, "sequence": 32, "version": 16, "status": 16, "received_crc": 32, **CAPABILITIES}
+TRAILER = {
+    "tag": 32,
+    "sequence": 32,
+    "version": 16,
+    "status": 16,
+    "received_crc": 32,
+    "stream": 32,  # the tag of the data packets that it ends, or 0 if there are none
+    **CAPABILITIES,
+}
 
 # USB: pid.codes keeps this ID for private tests, so other devices have it too. Ours also has this interface.
 USB_ID = (0x1209, 0x0001)
@@ -66,7 +88,8 @@ USB_INTERFACE = (0xFF, 0x53, 0x47)  # class, subclass, protocol
 USB_ENDPOINT = 1
 USB_PACKET_BYTES = 512
 
-# Serial: 8N1 without handshake lines, so the device sends a credit for each cell's worth of bytes that it takes.
+# Serial: 8N1 without handshake lines, so the device sends a credit for each SERIAL_CREDIT_BYTES that it takes.
+SERIAL_CREDIT_BYTES = 256
 SERIAL_BAUD = 3_000_000
 SERIAL_BUFFER_BYTES = 16384  # over 50 ms of traffic, since an FTDI bridge holds a credit back for up to 16 ms
 SERIAL_ESCAPE = 0xA5  # in the device's output it is followed by one of the next two
@@ -92,16 +115,25 @@ def pack_settings(parameters: StereoParameters | SimilarityParameters | None) ->
     return pack(parameters.RUN_TIME_BITS, vars(parameters)) if parameters else 0
 
 
-def seal(record: Mapping[str, int], values: Mapping[str, int]) -> bytes:
-    """A cell that holds one record, then zeros, then the CRC-32 of both."""
-    body = pack(record, values).to_bytes(CELL_BYTES - CRC_BYTES, "little")
-    return body + zlib.crc32(body).to_bytes(CRC_BYTES, "little")
+def control_packet(record: Mapping[str, int], values: Mapping[str, int], *, after: int = 0) -> bytes:
+    """A header or a trailer: one record, zeros, and a CRC-32. `after` is the CRC of the payload that it also covers."""
+    body = pack(record, values).to_bytes(CONTROL_BYTES - CRC_BYTES, "little")
+    return body + crc32(body, after).to_bytes(CRC_BYTES, "little")
 
 
-def is_sealed(message: bytes | bytearray) -> bool:
-    """Whether a message ends with the CRC-32 of all that goes before."""
-    return zlib.crc32(memoryview(message)[:-CRC_BYTES]) == int.from_bytes(message[-CRC_BYTES:], "little")
+def crc_matches(packet: bytes, *, after: int = 0) -> bool:
+    """Whether a control packet ends with the right CRC-32."""
+    return crc32(packet[:-CRC_BYTES], after) == int.from_bytes(packet[-CRC_BYTES:], "little")
 
 
-def cell_count(payload_bytes: int) -> int:
-    return -(-payload_bytes // PAYLOAD_BYTES)
+def round_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
+def packet_count(stream_bytes: int) -> int:
+    return -(-stream_bytes // PAYLOAD_BYTES)
+
+
+def wire_bytes(stream_bytes: int) -> int:
+    """What a stream takes on a link: its padded payload, its packets' prefixes, and its header or trailer."""
+    return round_up(stream_bytes, ALIGNMENT_BYTES) + PREFIX_BYTES * packet_count(stream_bytes) + CONTROL_BYTES

@@ -67,7 +67,7 @@ def measure(device: DeviceBackend, request: Request, *, seconds: float = 0.0) ->
         frames, in_flight = frames + 1, max(in_flight, depth) - 1
         _compare(device.name, reply, expected)
         depth = device.capacity if time.perf_counter() - started < seconds else 0
-    exchange = Exchange(request, 0)
+    exchange = Exchange(request, 0, device.capabilities.disparity_bits)
     size = len(exchange.upload) + exchange.reply_bytes
     return Measurement(frames / (time.perf_counter() - started), size, cpu_seconds / frames)
 

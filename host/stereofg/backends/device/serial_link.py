@@ -14,7 +14,7 @@ _ESCAPE = bytes([protocol.SERIAL_ESCAPE])
 _LITERAL = bytes([protocol.SERIAL_ESCAPE, protocol.SERIAL_LITERAL])
 _CREDIT = bytes([protocol.SERIAL_ESCAPE, protocol.SERIAL_CREDIT])
 # The device counts cells from its own start, so a credit can come up to a cell early.
-_WINDOW = protocol.SERIAL_BUFFER_BYTES - protocol.CELL_BYTES
+_WINDOW = protocol.SERIAL_BUFFER_BYTES - protocol.SERIAL_CREDIT_BYTES
 # Writes are short, so that the port's small input buffer is emptied between them.
 _WRITE_BYTES = 512
 
@@ -74,7 +74,7 @@ class SerialTransport(Transport):
     def _unescape(self, arrived: bytes) -> bytes:
         data = self._held + arrived
         self._held = _ESCAPE if data.endswith(_ESCAPE) else b""
-        self._room = min(_WINDOW, self._room + protocol.CELL_BYTES * data.count(_CREDIT))
+        self._room = min(_WINDOW, self._room + protocol.SERIAL_CREDIT_BYTES * data.count(_CREDIT))
         return data.removesuffix(_ESCAPE).replace(_CREDIT, b"").replace(_LITERAL, _ESCAPE)
 
     def _explain(self, error: Exception) -> DeviceError:

@@ -9,8 +9,16 @@ class NoDevice(DeviceError):
     """Nothing is attached to this kind of link, which is no news to `backend="auto"`."""
 
 
+class LinkFault(DeviceError):
+    """Bytes were lost, damaged or late. Starting afresh may mend it."""
+
+
 class Transport(ABC):
-    """A byte pipe to one device. It may lose or damage bytes; when the link itself fails, it raises `DeviceError`."""
+    """A byte pipe to one device.
+
+    It may lose or damage bytes, and lose, repeat or reorder whole packets. When the link itself fails, it raises
+    `DeviceError`.
+    """
 
     name: str  # the back end's name, such as "usb"
     capacity: int = 3  # requests in flight
@@ -18,11 +26,15 @@ class Transport(ABC):
 
     @abstractmethod
     def write(self, data: bytes) -> None:
-        """Queue whole cells for the device, without waiting. Zero words may follow them on the link."""
+        """Queue whole packets for the device, without waiting. The caller leaves `data` unchanged from here on."""
+
+    def write_burst(self, data: bytes) -> None:
+        """As `write`, for a request that the device can take as fast as the link sends it."""
+        self.write(data)
 
     @abstractmethod
     def read(self) -> bytes:
-        """Keep writing what is queued until something arrives, and return it, filler and all.
+        """Keep writing what is queued until something arrives, and return it.
 
         Returns nothing once no byte has moved either way for `patience` seconds.
         """

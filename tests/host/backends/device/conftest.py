@@ -1,7 +1,9 @@
 """A device in software, written from docs/protocol.md, for the host's tests that need no gateware."""
 
+import struct
 import zlib
 from dataclasses import asdict, replace
+from itertools import zip_longest
 
 import numpy as np
 import pytest
@@ -16,32 +18,40 @@ from stereofg.errors import DeviceError
 from stereofg.parameters import SimilarityParameters, StereoParameters
 
 
-def _cells(tag, payload):
-    return [tag.to_bytes(4, "little") + payload[at : at + 252].ljust(252, b"\0") for at in range(0, len(payload), 252)]
+def _pack_disparities(disparity, bits):
+    values = np.pad(disparity.ravel(), (0, -disparity.size % 8))
+    return np.packbits((values[:, None] >> np.arange(bits) & 1).astype(np.uint8), bitorder="little").tobytes()
+
+
+def _pack_bins(descriptors, bits):
+    bins = descriptors.ravel()
+    return (bins[::2] | bins[1::2] >> 4 if bits == 4 else bins).tobytes()
 
 
 class ModelDevice(Transport):
     name = "usb"
+    chunk_bytes = 1000
 
     def __init__(self):
         fingerprints = fingerprint(StereoParameters()), fingerprint(SimilarityParameters())
         self.capabilities = Capabilities(
-            *fingerprints, max_width=96, disparities=64, aggregation=0, word_bits=8, lanes=4
+            *fingerprints, max_width=96, disparities=64, aggregation=0, word_bits=8, lanes=4, disparity_bits=10
         )
-        self.version, self.filler, self.output = protocol.VERSION, b"", b""
+        self.version, self.output = protocol.VERSION, b""
         self.replies_left = float("inf")  # until it is unplugged
         self.most_unread = 0
         self.tamper = lambda reply: reply
+        self.disturb = lambda packets: packets
         self.closed = False
 
     def write(self, data):
         self._check_plugged()
-        self.output += self.answer(data.removeprefix(protocol.RESET))
+        self.output += b"".join(self.disturb(self.answer(data.removeprefix(protocol.RESET))))
         self.most_unread = max(self.most_unread, self.output.count(b"SFGt"))
 
     def read(self):
         self._check_plugged()
-        chunk, self.output = self.output[:1000], self.output[1000:]
+        chunk, self.output = self.output[: self.chunk_bytes], self.output[self.chunk_bytes :]
         return chunk
 
     def restart(self):
@@ -52,14 +62,22 @@ class ModelDevice(Transport):
         self.closed = True
 
     def answer(self, upload):
+        """The packets of a reply, with those of the two cores in turn."""
         self.replies_left -= 1
         header = protocol.unpack(protocol.HEADER, int.from_bytes(upload[:256], "little"))
-        cells = self._compute(header, np.frombuffer(upload, np.uint8).reshape(-1, 256)[1:, 4:].ravel())
+        pixels = b"".join(upload[at + 16 : at + 1456] for at in range(256, len(upload), 1456))
         trailer = {"tag": Tag.TRAILER, "sequence": header["sequence"], "version": self.version, "status": 0}
         trailer |= {"received_crc": zlib.crc32(upload), **asdict(self.capabilities)}
-        body = protocol.pack(protocol.TRAILER, trailer).to_bytes(252, "little")
-        cells.append(body + zlib.crc32(b"".join(cells) + body).to_bytes(4, "little"))
-        return b"".join(self.filler + cell for cell in cells)
+        payloads = self._compute(header, np.frombuffer(pixels, np.uint8)) or {0: b""}
+        streams = [self._packets(tag, payload, trailer) for tag, payload in payloads.items()]
+        return [packet for packets in zip_longest(*streams) for packet in packets if packet]
+
+    def _packets(self, tag, payload, trailer):
+        payload += bytes(-len(payload) % 16)
+        parts = [payload[at : at + 1440] for at in range(0, len(payload), 1440)]
+        packets = [struct.pack("<4I", tag, trailer["sequence"], n, len(part)) + part for n, part in enumerate(parts)]
+        body = protocol.pack(protocol.TRAILER, trailer | {"stream": tag}).to_bytes(252, "little")
+        return [*packets, body + zlib.crc32(payload + body).to_bytes(4, "little")]
 
     def _compute(self, header, pixels):
         stereo, similarity = (
@@ -69,13 +87,12 @@ class ModelDevice(Transport):
         shape = header["height"], header["width"], 1 + header["stereo"]
         views = pixels[: np.prod(shape)].reshape(shape)
         reply = self.tamper(SoftwareBackend("golden").run(Request(views[..., 0], views[..., -1], stereo, similarity)))
-        cells = _cells(Tag.DISPARITIES, reply.disparity.astype("<u2").tobytes()) if stereo else []
+        payloads = {}
+        if stereo:
+            payloads[Tag.DISPARITIES] = _pack_disparities(reply.disparity, self.capabilities.disparity_bits)
         if similarity:
-            bins = reply.descriptors.ravel()
-            bins = bins[::2] | bins[1::2] >> 4 if similarity.bits == 4 else bins
-            for place, cell in enumerate(_cells(Tag.DESCRIPTORS, bins.tobytes())):
-                cells.insert(2 * place, cell)
-        return cells
+            payloads[Tag.DESCRIPTORS] = _pack_bins(reply.descriptors, similarity.bits)
+        return payloads
 
     def _check_plugged(self):
         if self.replies_left < 0:

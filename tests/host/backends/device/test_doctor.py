@@ -34,9 +34,9 @@ def test_a_sound_board(board):
 
 
 def test_another_protocol_version(board):
-    board.version = 2
+    board.version = 3
     result = doctor()
-    assert (result.exit_code, "protocol version 2" in result.output) == (1, True)
+    assert (result.exit_code, "protocol version 3" in result.output) == (1, True)
 
 
 def test_a_frame_too_large_for_the_build(board):

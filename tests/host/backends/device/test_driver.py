@@ -1,7 +1,10 @@
 import itertools
 import logging
+import random
+import struct
 import subprocess
 import sys
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +17,7 @@ from stereofg.backends.device.driver import DeviceBackend
 from stereofg.backends.device.selftest import VIDEO, textured_request
 from stereofg.backends.selection import check_backend, open_backend
 from stereofg.backends.software import SoftwareBackend
-from stereofg.parameters import StereoParameters
+from stereofg.parameters import SimilarityParameters, StereoParameters
 from stereofg.scenes import scene
 
 STEREO = StereoParameters(disparities=8)
@@ -86,7 +89,48 @@ def test_a_failed_frame_is_spent_and_the_rest_stand(board):
     assert_golden(backend.collect(), frame(5))
 
 
-@pytest.mark.parametrize("noise", [bytes(64), b"$GPGGA,123519\r\n", b"SFGd" * 64])
+@pytest.mark.parametrize("share", [0.02, 0.3])
+def test_each_try_fills_the_gaps_of_the_last(board, share):
+    """At these rates of loss, a reply of this length almost never arrives whole."""
+    request, chance = frame(40, 90, similarity=SimilarityParameters()), random.Random(0)
+    backend = DeviceBackend(board)
+    board.disturb = lambda packets: [each for each in packets if each.startswith(b"SFGt") or chance.random() > share]
+    assert_golden(backend.run(request), request)
+    assert 1 <= backend.faults < 10
+
+
+def test_a_loss_costs_no_other_frame_a_second_try(board):
+    backend, answered = DeviceBackend(board), []
+    board.disturb = lambda packets: answered.append(len(packets)) or packets[len(answered) == 1 :]
+    board.chunk_bytes = 100_000  # all three replies come in one read
+    for rows in (40, 20, 10):
+        backend.submit(frame(rows, 90))
+    for rows in (40, 20, 10):
+        assert_golden(backend.collect(), frame(rows, 90))
+    assert answered == [5, 3, 2, 1, 5]  # packets of the three replies, of a query's, and of the first again
+
+
+def test_a_packet_that_never_comes_is_an_error(board):
+    backend = DeviceBackend(board)
+    board.disturb = lambda packets: packets[-2:]
+    with pytest.raises(DeviceError, match="was lost"):
+        backend.run(frame(40, 90))
+
+
+def test_a_board_with_the_bitstream_of_release_0_1_is_to_be_flashed_again(board):
+    """It looks for a header of 256 bytes with a sound CRC, and answers with a trailer whose status is 2, refused."""
+
+    def answer(upload):
+        assert upload[:4] == b"SFGh" and zlib.crc32(upload[:252]) == int.from_bytes(upload[252:256], "little")
+        body = (b"SFGt" + upload[4:8] + struct.pack("<HH", 1, 2)).ljust(252, b"\0")
+        return [body + struct.pack("<I", zlib.crc32(body))]
+
+    board.answer = answer
+    with pytest.raises(DeviceError, match=r"protocol version 1, .* flash it again"):
+        DeviceBackend(board)
+
+
+@pytest.mark.parametrize("noise", [bytes(64), b"$GPGGA,123519\r\n", b"SFGd" + bytes(12)])
 def test_a_device_that_babbles_for_ever_hangs_nothing(board, monkeypatch, noise):
     backend = DeviceBackend(board)
     monkeypatch.setattr(

@@ -4,7 +4,7 @@ import pytest
 from amaranth import ClockDomain, Module
 from amaranth.sim import Simulator
 
-from stereofg_boards.links.crossing import Crossing
+from stereofg_hdl.crossing import Crossing
 
 
 @pytest.mark.parametrize(("source_mhz", "sink_mhz"), [(60, 100.3), (100.3, 60), (60, 60.7), (30, 97)])
