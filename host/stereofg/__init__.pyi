@@ -12,3 +12,6 @@ from .rig import Calibration as Calibration
 from .rig import load_calibration as load_calibration
 from .segmenter import Segmenter as Segmenter
 from .subtractor import BackgroundSubtractor as BackgroundSubtractor
+from .tracking import Crossing as Crossing
+from .tracking import Track as Track
+from .tracking import Tracker as Tracker
