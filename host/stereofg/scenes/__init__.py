@@ -4,10 +4,10 @@ from stereofg.scenes.actors import Bush, Crate, Figure, Route, Screen
 from stereofg.scenes.catalogue import SCENES, scene
 from stereofg.scenes.collage import Collage
 from stereofg.scenes.dataset import write_dataset
-from stereofg.scenes.footage import Footage, Sensor, Shot
+from stereofg.scenes.footage import Footage, Person, Sensor, Shot
 from stereofg.scenes.light import GainStep, Lamp, Light
 from stereofg.scenes.room import Room
-from stereofg.scenes.solids import Material, Rig
+from stereofg.scenes.solids import Material, Mount, Rig
 from stereofg.scenes.stage import Scene
 
 __all__ = [
@@ -21,6 +21,8 @@ __all__ = [
     "Lamp",
     "Light",
     "Material",
+    "Mount",
+    "Person",
     "Rig",
     "Room",
     "Route",

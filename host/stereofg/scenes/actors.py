@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from math import cos, pi, sin
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from stereofg.scenes.solids import MOVING_BACKGROUND, Material, Solid, Vector
 
 _STRIDE = 1.4  # metres to a cycle of both legs
+_HEAD_CENTRE, _HEAD_RADIUS = 1.62, 0.135  # of a figure of 1.75 m
 _SKIN = np.array([130.0, 155.0, 200.0])
 
 
@@ -34,13 +35,13 @@ class Route:
         edge = -out_of_sight(z) if leftward else out_of_sight(z)
         return cls([(start, -edge, z), (start + 2 * abs(edge) / speed, edge, z)])
 
-    def at(self, time: float) -> Vector:
-        """x, z and the distance walked."""
+    def at(self, time: Any) -> tuple[Any, Any, Any]:
+        """x, z and the distance walked, at one time or at an array of them."""
         times, xs, zs = np.array(self.waypoints, float).T
         if self.repeat:
             time = times[0] + (time - times[0]) % (times[-1] - times[0])
         walked = np.append(0, np.hypot(np.diff(xs), np.diff(zs)).cumsum())
-        x, z, distance = (float(np.interp(time, times, values)) for values in (xs, zs, walked))
+        x, z, distance = (np.interp(time, times, values) for values in (xs, zs, walked))
         return x, z, distance
 
 
@@ -61,6 +62,11 @@ class Figure:
     trousers: Material | None = None
     skin: Material | None = None
 
+    @property
+    def stature(self) -> float:
+        """The very top of its head."""
+        return (_HEAD_CENTRE + _HEAD_RADIUS) * self.height / 1.75
+
     def solids(self, time: float, rng: np.random.Generator) -> list[Solid]:
         shirt, trousers = self.shirt or Material.random(rng), self.trousers or Material.random(rng)
         skin = self.skin or Material(tuple(_SKIN * rng.uniform(0.4, 1)), 0.06)
@@ -74,7 +80,7 @@ class Figure:
             return Solid(centre, (radius * wide, half, radius * wide), material, roll)
 
         return [
-            Solid((x, 1.62 * tall, z), (0.105 * wide, 0.135 * tall, 0.11 * wide), skin),
+            Solid((x, _HEAD_CENTRE * tall, z), (0.105 * wide, _HEAD_RADIUS * tall, 0.11 * wide), skin),
             Solid((x, 1.18 * tall, z), (0.23 * wide, 0.36 * tall, 0.16 * wide), shirt),
             Solid((x, 0.88 * tall, z), (0.2 * wide, 0.18 * tall, 0.14 * wide), trousers),
             limb(-0.085, 1.0, 1.08, 0.105, swing, trousers),

@@ -9,13 +9,16 @@ from numpy.random import Generator
 
 from stereofg.parameters.limits import check_choice, check_integer
 from stereofg.scenes.actors import Bush, Crate, Figure, Route, Screen, out_of_sight
+from stereofg.scenes.crowds import Crowd
 from stereofg.scenes.footage import Sensor
 from stereofg.scenes.light import GainStep, Lamp, Light
 from stereofg.scenes.room import Room
-from stereofg.scenes.solids import Material
+from stereofg.scenes.solids import Material, Mount, Vector
 from stereofg.scenes.stage import Scene
 
 _ENTRY = 2.0  # seconds for which the room is empty, unless the case is about its not being so
+_OVERHEAD = Mount(height=3.2, z=3.5, pitch=90, baseline=0.12, focal=0.6, rise=0)
+_OBLIQUE = Mount(height=2.8, pitch=28, baseline=0.2, focal=0.8, rise=0)
 
 Script = Callable[[Generator], Scene]
 SCENES: dict[str, Script] = {}
@@ -201,3 +204,95 @@ def _thermal_16(rng: Generator) -> Scene:
     """The same from a 16-bit sensor, whose whole picture spans under 300 counts."""
     thermal = _thermal(rng)
     return replace(thermal, sensor=replace(thermal.sensor, sixteen_bit=True))
+
+
+def _peopled(rng: Generator, crowd: Crowd, **fields: Any) -> Scene:
+    figures = [Figure(route, height=rng.uniform(1.5, 1.95), girth=rng.uniform(0.9, 1.15)) for route in crowd.routes]
+    return _staged(figures, **fields)
+
+
+def _table(x: float, z: float, width: float, depth: float) -> list[tuple[Vector, Vector]]:
+    """A top on a pedestal, about the middle (x, z)."""
+    top = (x - width / 2, 0.7, z - depth / 2), (x + width / 2, 0.75, z + depth / 2)
+    return [top, ((x - 0.1, 0, z - 0.1), (x + 0.1, 0.7, z + 0.1))]
+
+
+def _either_way(rng: Generator, *paths: list[Any]) -> list[list[Any]]:
+    step = rng.choice((-1, 1))
+    return [path[::step] for path in paths]
+
+
+@_case
+def _door_overhead(rng: Generator) -> Scene:
+    """From above, people pass a door alone, side by side and in file; one lingers in it, and one turns back."""
+    crowd, middle = Crowd(rng, _ENTRY, 20), _OVERHEAD.z
+
+    def across(z: float, lead: float = 0) -> list[Any]:
+        return [(lead - 4.2, z), (lead + 4.2, z)]
+
+    def lane() -> float:
+        return middle + rng.uniform(-0.45, 0.45)
+
+    def lingering() -> list[list[Any]]:
+        z = middle + rng.choice((-0.4, 0.4))
+        sway = [(side * rng.uniform(0.03, 0.08), z, 0.4) for side in (1, -1, 1, -1)]
+        return _either_way(rng, [(-3.4, z), *sway, (3.4, z)])
+
+    crowd.add(lingering)
+    crowd.add(lambda: [[(side := rng.choice((-3.4, 3.4)), lane()), (side / 7, lane(), 0.5), (side, lane())]])
+    for _ in range(2):
+        crowd.add(lambda: _either_way(rng, across(middle - 0.25), across(middle + 0.25, rng.uniform(-0.15, 0.15))))
+        crowd.add(lambda: _either_way(rng, across(z := lane(), -0.35), across(z, 0.35)))
+    for _ in range(4):
+        crowd.add(lambda: _either_way(rng, across(lane())))
+    jambs = [((-0.08, 0, middle + side * 0.9), (0.08, 2.1, middle + side * 3)) for side in (-1, 1)]
+    room = Room(half_width=5, fixtures=[*jambs, *_table(rng.choice((-1.1, 1.1)), middle + 1.3, 1.2, 0.7)])
+    return _peopled(rng, crowd, room=room, mount=_OVERHEAD, seconds=20, gate=((0, middle + 0.9), (0, middle - 0.9)))
+
+
+@_case
+def _crowd_overhead(rng: Generator) -> Scene:
+    """From above, up to thirty people cross a hall in all directions, and brush past each other."""
+    crowd, middle = Crowd(rng, _ENTRY, 16), _OVERHEAD.z
+
+    def path() -> list[list[Any]]:
+        bend = rng.uniform(-0.9, 0.9), middle + rng.uniform(-0.8, 0.8)
+        return _either_way(rng, [(-3.5, middle + rng.uniform(-2, 2)), bend, (3.5, middle + rng.uniform(-2, 2))])
+
+    for _ in range(30):
+        crowd.add(path)
+    mount, gate = replace(_OVERHEAD, height=3.4, focal=0.65), ((0, middle + 2), (0, middle - 2))
+    return _peopled(rng, crowd, room=Room(half_width=5), mount=mount, seconds=16, gate=gate)
+
+
+@_case
+def _door_oblique(rng: Generator) -> Scene:
+    """From high on a wall, people come and go through a door, and walk between two tables."""
+    crowd, wall = Crowd(rng, _ENTRY, 24), 5.0
+
+    def path(x: float) -> list[Any]:
+        hidden, near = (rng.choice((-2.4, 2.4)), wall + 0.9), (rng.choice((-3.2, 3.2)), rng.uniform(1.9, 2.4))
+        return [hidden, (x, wall + 0.8), (x, wall - 0.6), (x + rng.uniform(-0.2, 0.2), 2.6), near]
+
+    for _ in range(12):
+        crowd.add(lambda: _either_way(rng, path(rng.uniform(-0.45, 0.45))))
+    partition = [((side * 0.8, 0, wall), (side * 5, 3, wall + 0.1)) for side in (-1, 1)]
+    room = Room(
+        half_width=5, furnished=False, fixtures=[*partition, *_table(-1.7, 3.8, 1.4, 1.2), *_table(1.7, 4, 1.4, 0.9)]
+    )
+    return _peopled(rng, crowd, room=room, mount=_OBLIQUE, seconds=24, gate=((-1, wall - 0.8), (1, wall - 0.8)))
+
+
+@_case
+def _crowd_oblique(rng: Generator) -> Scene:
+    """From high on a wall, up to twenty people cross a hall and hide each other; some stop for a while."""
+    crowd = Crowd(rng, _ENTRY, 18)
+
+    def path() -> list[list[Any]]:
+        left, right = rng.uniform(2.4, 5.4, 2)
+        bend = rng.choice((-1, 1)) * rng.uniform(0.4, 1.2), rng.uniform(2.6, 5.2), rng.choice((0, 0, 1.5))
+        return _either_way(rng, [(-0.63 * left - 1.6, left), bend, (0.63 * right + 1.6, right)])
+
+    for _ in range(20):
+        crowd.add(path)
+    return _peopled(rng, crowd, room=Room(half_width=6), mount=_OBLIQUE, seconds=18, gate=((0, 6), (0, 2.2)))

@@ -17,6 +17,15 @@ _THERMAL_COUNTS = (7000, 300)  # a 16-bit sensor's black level, and the few coun
 
 
 @dataclass(frozen=True)
+class Person:
+    """The truth about one figure, in the terms of `stereofg.Track`."""
+
+    id: int  # its value in `Shot.identities`
+    position: tuple[float, float]  # metres to the right of and ahead of the floor under the left camera
+    stature: float
+
+
+@dataclass(frozen=True)
 class Shot:
     """One frame and the truth about it. The truth is that of the left view."""
 
@@ -27,6 +36,8 @@ class Shot:
     disparity: Floats  # pixels
     timestamp: float  # seconds
     index: int
+    identities: Array | None = None  # 0 on background, and n where the scene's nth actor is foreground
+    people: tuple[Person, ...] = ()  # every figure, whether it is in sight or not
 
     @property
     def frame(self) -> Frame:

@@ -76,7 +76,7 @@ class Sun:
         """How far foreground hides the sun from each cell of the map."""
         cover = self.clear.copy()
         for solid in solids:
-            if solid.label == FOREGROUND:
+            if solid.label >= FOREGROUND:
                 c, s = cos(solid.roll), sin(solid.roll)
                 outline = (_CUBE if solid.box else _SPHERE) * solid.radii @ [[c, s, 0], [-s, c, 0], [0, 0, 1]]
                 cells = (outline + solid.centre) @ self.onto_map[:, :3].T + self.onto_map[:, 3]

@@ -17,6 +17,8 @@ _FLOOR_STRETCH = 0.35  # seen at a grazing angle, the floor needs longer texels
 class Camera(NamedTuple):
     x: float
     y: float
+    z: float
+    pitch: float  # radians below level
     focal: float
     column: float  # the principal point
     row: float
@@ -33,7 +35,7 @@ class Surfaces(NamedTuple):
     @classmethod
     def empty(cls, width: int, height: int) -> "Surfaces":
         shape = height, width
-        planes = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.uint8)
+        planes = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.uint16)
         return cls(np.full(shape, np.inf, np.float32), *planes)
 
     def copy(self) -> "Surfaces":
@@ -67,30 +69,38 @@ def _hit(box: bool, ox: float, oy: float, oz: float, dx: float, dy: float, dz: f
 
 @kernel
 def draw(solids: Array, textures: Array, camera: Camera, sun: Any, surfaces: Surfaces) -> None:
-    """Add the rows of `solids.pack` to `surfaces`. Rays have unit z, so a ray's parameter is depth."""
+    """Add the rows of `solids.pack` to `surfaces`. A ray's parameter is depth along the optical axis."""
     depth, color, facing, label = surfaces
     texels, wrap = camera.focal / _SHARP_AT, textures.shape[1] - 1
+    level, down = math.cos(camera.pitch), math.sin(camera.pitch)
+    stretch = _FLOOR_STRETCH + (1 - _FLOOR_STRETCH) * down
     for number in range(len(solids)):
         s = solids[number]
-        x, y, z, rx, ry, rz = s[0] - camera.x, s[1] - camera.y, s[2], s[3], s[4], s[5]
+        x, y, z, rx, ry, rz = s[0] - camera.x, s[1] - camera.y, s[2] - camera.z, s[3], s[4], s[5]
         cos, sin, box, texture = math.cos(s[6]), math.sin(s[6]), s[7] > 0, textures[int(s[13])]
-        near, far = max(z - rz, _NEAR), max(z + rz, _NEAR)
-        left, right = _span(x, abs(rx * cos) + abs(ry * sin), near, far, camera.focal, camera.column, depth.shape[1])
-        top, bottom = _span(-y, abs(rx * sin) + abs(ry * cos), near, far, camera.focal, camera.row, depth.shape[0])
+        wide, tall = abs(rx * cos) + abs(ry * sin), abs(rx * sin) + abs(ry * cos)
+        ahead, deep = z * level - y * down, rz * level + tall * down
+        below, high = -y * level - z * down, tall * level + rz * down
+        near, far = max(ahead - deep, _NEAR), max(ahead + deep, _NEAR)
+        left, right = _span(x, wide, near, far, camera.focal, camera.column, depth.shape[1])
+        top, bottom = _span(below, high, near, far, camera.focal, camera.row, depth.shape[0])
         ox, oy, oz = -(x * cos + y * sin) / rx, (x * sin - y * cos) / ry, -z / rz
         for row in range(top, bottom):
             for col in range(left, right):
                 # The nudge keeps a ray from lying exactly in the plane of a face.
-                ex, ey = (col - camera.column + 1e-6) / camera.focal, (camera.row - row + 1e-6) / camera.focal
-                dx, dy, dz = (ex * cos + ey * sin) / rx, (ey * cos - ex * sin) / ry, 1 / rz
+                ex, up = (col - camera.column + 1e-6) / camera.focal, (camera.row - row + 1e-6) / camera.focal
+                ey, ez = up * level - down, up * down + level
+                dx, dy, dz = (ex * cos + ey * sin) / rx, (ey * cos - ex * sin) / ry, ez / rz
                 t, nx, ny, nz = _hit(box, ox, oy, oz, dx, dy, dz)
                 if not _NEAR < t < depth[row, col]:
                     continue
-                u, v = (ox + t * dx) * rx, (oy + t * dy) * ry
-                if box and nx != 0:
-                    u = (t - z) * _FLOOR_STRETCH
-                elif box and ny != 0:
-                    v = (t - z) * _FLOOR_STRETCH
+                u, v, w = (ox + t * dx) * rx, (oy + t * dy) * ry, t * ez - z
+                if not box:
+                    v = v * level + w * down  # the texture faces the camera
+                elif nx != 0:
+                    u = w * stretch
+                elif ny != 0:
+                    v = w * stretch
                 u, v = u * texels + 97.3 * s[14], v * texels + 57.7 * s[14]
                 i, j = math.floor(v), math.floor(u)
                 for c in range(3):
@@ -117,10 +127,12 @@ def shade(
     depth, color, facing, label = surfaces
     (ambient, direct), (cast, canopy) = levels, maps
     last, step, m = cast.shape[0] - 1, 1 / camera.focal, onto_map
+    level, down = math.cos(camera.pitch), math.sin(camera.pitch)
     for row in range(depth.shape[0]):
         for col in range(depth.shape[1]):
-            z = depth[row, col]
-            x, y = camera.x + (col - camera.column) * step * z, camera.y + (camera.row - row) * step * z
+            t, up = depth[row, col], (camera.row - row) * step
+            x = camera.x + (col - camera.column) * step * t
+            y, z = camera.y + (up * level - down) * t, camera.z + (up * down + level) * t
             j = min(max(int(m[0, 0] * x + m[0, 1] * y + m[0, 3]), 0), last)
             i = min(max(int(m[1, 1] * y + m[1, 2] * z + m[1, 3]), 0), last)
             sunlight = direct * facing[row, col] * (255 - canopy[i, j]) * (1 / 255)

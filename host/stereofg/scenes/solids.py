@@ -3,6 +3,7 @@
 import colorsys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import cos, radians, sin
 from typing import NamedTuple, Self
 
 import cv2
@@ -15,22 +16,47 @@ Vector = tuple[float, float, float]
 PATTERNS = ("grain", "patches", "tiles", "stripes")
 TEXTURE_SIDE = 256
 
-# What a pixel shows.
+# What a pixel shows. In a rendered view, each actor's foreground adds the actor's number.
 ROOM, MOVING_BACKGROUND, FOREGROUND = range(3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mount:
+    """Where a rig hangs, and how wide it sees. The default looks level, with its principal point high in the frame."""
+
+    height: float = 2.0
+    z: float = 0.0
+    pitch: float = 0.0  # degrees below level; at 90 it looks straight down
+    baseline: float = 0.2
+    focal: float = 0.9  # frame widths
+    rise: float = 0.21  # frame widths by which the principal point is above the centre
 
 
 @dataclass(frozen=True)
 class Rig:
-    """A rectified pair that looks level. Its principal point is high in the frame, so that it sees the floor."""
+    """A rectified pair at one frame size."""
 
     focal: float  # pixels
     centre: tuple[float, float]  # principal point (x, y), the same in both views
-    baseline: float = 0.2
-    height: float = 2.0
+    baseline: float = Mount.baseline
+    height: float = Mount.height
+    z: float = Mount.z
+    pitch: float = Mount.pitch
 
     @classmethod
-    def for_size(cls, width: int, height: int) -> Self:
-        return cls(0.9 * width, ((width - 1) / 2, (height - 1) / 2 - 0.21 * width))
+    def for_size(cls, width: int, height: int, mount: Mount = Mount()) -> Self:
+        centre = (width - 1) / 2, (height - 1) / 2 - mount.rise * width
+        return cls(mount.focal * width, centre, mount.baseline, mount.height, mount.z, mount.pitch)
+
+    def depth(self, point: Vector) -> float:
+        """Along the optical axis."""
+        return (point[2] - self.z) * cos(radians(self.pitch)) + (self.height - point[1]) * sin(radians(self.pitch))
+
+    def project(self, point: Vector) -> tuple[float, float]:
+        """The (x, y) of a point in the left view."""
+        down = (self.height - point[1]) * cos(radians(self.pitch)) - (point[2] - self.z) * sin(radians(self.pitch))
+        scale = self.focal / self.depth(point)
+        return self.centre[0] + scale * point[0], self.centre[1] + scale * down
 
 
 @dataclass(frozen=True)
