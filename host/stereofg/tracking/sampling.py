@@ -27,7 +27,7 @@ class Sampler:
         self.to_input = np.dstack(sample_maps(geometry.points_to_input, geometry.shape))
         self.input_size = np.array(geometry.input_shape[::-1], np.float32)
         self.scale = geometry.scale
-        self.usable = ((self.to_input > -1) & (self.to_input < self.input_size)).all(axis=2)
+        self.usable: Flags = np.logical_and.reduce((self.to_input > -1) & (self.to_input < self.input_size), axis=2)
         if ignore is not None:
             self.usable &= ~geometry.values_to_working(ignore)
         self.points = np.zeros(math.ceil(rows / self.step) * math.ceil(cols / self.step), POINT)

@@ -66,6 +66,7 @@ class Tracker:
         self._lines = {name: Line(*ends) for name, ends in self.lines.items()}
         self._polygons = {name: np.array(corners, np.float32) for name, corners in self.zones.items()}
         self._geometry: Geometry | None = None
+        self._scale: RangeScale | None = None
         self._finder: FloorFinder | None = None
         self._roster: Roster | None = None
         self._time = 0.0
