@@ -7,8 +7,10 @@ from functools import partial
 from amaranth.lib import wiring
 
 from stereofg.parameters import SimilarityParameters, StereoParameters
+from stereofg.parameters.rectifier import RectifierParameters
 from stereofg_hdl.similarity import SimilarityCore
 from stereofg_hdl.stereo import StereoCore
+from stereofg_hdl.video import VideoCore
 
 
 @dataclass(frozen=True)
@@ -17,9 +19,12 @@ class Core:
     mhz: float  # that it must reach
 
 
+# The mesh is in RAM and can be written, so the video core's logic is the same for every rig of this step and lines.
+_ANY_RIG = RectifierParameters.identity(640, 400, step=16)
 CORES = {
     "stereo": Core(partial(StereoCore, StereoParameters(disparities=64), max_width=640), 100),
     "stereo-128": Core(partial(StereoCore, StereoParameters(disparities=128), max_width=640), 150),
     "stereo-sgm": Core(partial(StereoCore, StereoParameters(disparities=64, aggregation="sgm"), max_width=640), 102),
     "similarity": Core(partial(SimilarityCore, SimilarityParameters(), max_width=640, lanes=80, beat_bins=8), 150),
+    "video": Core(partial(VideoCore, StereoParameters(disparities=64), _ANY_RIG, lines=32), 150),
 }

@@ -6,7 +6,6 @@ from typing import Any
 import cocotb
 import numpy as np
 from amaranth.hdl import Const
-from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, with_timeout
 
 from stereofg.backends.device.selftest import textured_request
@@ -15,7 +14,7 @@ from stereofg.parameters import SimilarityParameters, StereoParameters
 from stereofg_hdl.axi import AxiCore
 from stereofg_hdl.similarity import SimilarityCore
 from stereofg_hdl.stereo import StereoCore
-from stereofg_sim.axi import axi_sink, axi_source
+from stereofg_sim.axi import axi_sink, axi_source, start_axi
 from stereofg_sim.runner import Bench, design
 from stereofg_sim.streams import PERIOD_NS, TRAFFIC
 
@@ -30,12 +29,9 @@ BENCHES = [
 @cocotb.test
 @cocotb.parametrize((("idle", "stall"), TRAFFIC))
 async def frames_come_out_as_lines(dut: Any, idle: float, stall: float) -> None:
-    dut.aresetn.value = 0
-    Clock(dut.aclk, PERIOD_NS, unit="ns").start(start_high=False)
-    await ClockCycles(dut.aclk, 2)
+    await start_axi(dut)
     settings, pixels = (axi_source(dut, name, dut.aclk, idle) for name in ("s_axis_settings", "s_axis"))
     results = axi_sink(dut, "m_axis", dut.aclk, stall)
-    dut.aresetn.value = 1
 
     core, frames = design().core, []
     is_stereo = isinstance(core, StereoCore)
