@@ -36,7 +36,7 @@ def _run(command: list[str], folder: Path | None = None) -> str:
 
 
 @cache
-def _installed(simulator: str) -> tuple[str, str] | None:
+def find_simulator(simulator: str) -> tuple[str, str] | None:
     """The program and its version, if it is one that cocotb can use."""
     program = shutil.which(_PROGRAMS[simulator])
     if simulator == "verilator":  # `make setup` links one into the Python environment, which need not be active
@@ -52,14 +52,14 @@ def choose_simulator(preferred: str) -> str:
     demanded = os.environ.get("STEREOFG_SIMULATOR")
     check_choice("simulator", demanded or preferred, SIMULATORS)
     for simulator in [demanded] if demanded else [preferred, *SIMULATORS]:
-        if _installed(simulator):
+        if find_simulator(simulator):
             return simulator
     raise DeviceError(f"{demanded or 'an HDL simulator'} is not installed: {_REMEDY}")
 
 
 def compile_design(simulator: str, design: str, *, waves: bool) -> Path:
     """The cached build of `design`, which is RTLIL with a module `TOP`."""
-    installed = _installed(simulator)
+    installed = find_simulator(simulator)
     assert installed is not None
     compile_verilog = _compile_verilator if simulator == "verilator" else _compile_icarus
 
@@ -82,7 +82,7 @@ def _compile_icarus(program: str, waves: bool, folder: Path) -> None:
 
 def _compile_verilator(program: str, waves: bool, folder: Path) -> None:
     # Verilator's own library takes longer to compile than most designs, so all of them share one copy.
-    key = f"{_installed('verilator')} {_recipe()} {waves}"
+    key = f"{find_simulator('verilator')} {_recipe()} {waves}"
     library = cached_build("verilator-library", key, partial(_compile_library, program, waves))
     _verilate(program, waves, folder)
     for compiled in library.glob("verilated*.o"):

@@ -1,5 +1,6 @@
 """`stereofg export`. The benches called export-* run these modules under cocotbext-axi."""
 
+import gc
 import re
 
 import pytest
@@ -34,6 +35,16 @@ def test_both_cores_stand_alone_and_fit_in_one_design(tmp_path, monkeypatch):
         ("similarity --lanes 5", "number of lanes"),
         ("stereo --max-width 0", "max_width must be"),
         ("stereo --disparities 0", "disparities must be"),
+        ("similarity --video", "--video does not apply"),
+        ("stereo --skew 2", "add --video"),
+        ("stereo --video --lanes 4", "--lanes does not apply"),
+        ("stereo --video --calibration-size 8x8", "add --calibration"),
+        ("stereo --video --size 8x8 --max-width 8", "leave out --max-width"),
+        ("stereo --video --size 8x5000", "height must be a whole number from 1 to 4096"),
+        ("stereo --video --size 8x8 --skew 65", "skew must be"),
+        ("stereo --video --size 8x8 --mesh-step 0", "unknown mesh step 0"),
+        ("stereo --video --size 8x8 --vertical-offset 2.5 --lines 3", "needs 4 lines of buffer, and the build has 3"),
+        ("stereo --video --size 8x8 --name 'a;b'", "cannot name a Verilog module"),
         ("stereo --name 'a;b'", "cannot name a Verilog module"),
     ],
 )
@@ -43,3 +54,6 @@ def test_a_bad_option_leaves_the_old_file(tmp_path, arguments, cause):
     result = CliRunner().invoke(export, f"{arguments} --out {out}")
     assert cause in str(result.exception)
     assert out.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [out]
+    del result
+    gc.collect()  # a design that was half made warns as it is freed
