@@ -1,24 +1,26 @@
 """`python -m stereofg_sim` runs the benches that ship in the package."""
 
+import logging
 import time
 from fnmatch import fnmatch
+from pathlib import Path
 
 import click
 
 from stereofg.errors import DeviceError, InputError
 from stereofg_sim.benches import all_benches
+from stereofg_sim.junit import JUnitReport
 from stereofg_sim.runner import Bench, BenchFailure
 
 
-def _passes(bench: Bench) -> bool:
+def _passes(bench: Bench, report: JUnitReport) -> bool:
     started = time.monotonic()
     try:
-        count = bench.run()
+        with report.suite(bench.name) as suite:
+            count = bench.run(suite)
     except BenchFailure as failure:
         click.echo(f"FAIL {failure}")
         return False
-    except (InputError, DeviceError, OSError) as error:
-        raise click.ClickException(str(error)) from error
     click.echo(f"pass {bench.name}: {count} tests, {time.monotonic() - started:.1f} s")
     return True
 
@@ -27,7 +29,8 @@ def _passes(bench: Bench) -> bool:
 @click.argument("patterns", nargs=-1)
 @click.option("--full", is_flag=True, help="Run the long benches too.")
 @click.option("--list", "only_list", is_flag=True, help="Name the benches and run none.")
-def main(patterns: tuple[str, ...], full: bool, only_list: bool) -> None:
+@click.option("--junit-xml", type=click.Path(dir_okay=False, path_type=Path), help="Write each test's result here.")
+def main(patterns: tuple[str, ...], full: bool, only_list: bool, junit_xml: Path | None) -> None:
     """Run the cocotb benches: all the short ones, or those whose names match PATTERNS, such as 'stereo*'."""
     benches = all_benches()
     for pattern in patterns:
@@ -42,10 +45,16 @@ def main(patterns: tuple[str, ...], full: bool, only_list: bool) -> None:
     chosen = [bench for bench in benches if full or not bench.full or bench.name in patterns]
     if not chosen:
         raise click.UsageError("only long benches match: add --full")
-    failed = [bench.name for bench in chosen if not _passes(bench)]
+    try:
+        report = JUnitReport(junit_xml)
+        failed = [bench.name for bench in chosen if not _passes(bench, report)]
+    except (InputError, DeviceError, OSError) as error:
+        raise click.ClickException(str(error)) from error
     if failed:
         raise click.ClickException(f"{len(failed)} of {len(chosen)} benches failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("stereofg").setLevel(logging.INFO)  # so that Yosys's long first start is explained
     main()

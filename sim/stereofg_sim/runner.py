@@ -44,8 +44,11 @@ class Bench:
     simulator: str = "verilator"
     full: bool = False
 
-    def run(self) -> int:
-        """Build, run, and return the number of tests, all of which passed. Otherwise raise `BenchFailure`."""
+    def run(self, report: ElementTree.Element | None = None) -> int:
+        """Build, run, and return the number of tests, all of which passed. Otherwise raise `BenchFailure`.
+
+        Either way, each test's JUnit `testcase` is appended to `report`.
+        """
         simulator = choose_simulator(self.simulator)
         waves = os.environ.get("STEREOFG_WAVES")
         build = compile_design(simulator, to_rtlil(self.design(), TOP), waves=bool(waves))
@@ -58,7 +61,7 @@ class Bench:
                 shutil.move(
                     folder / WAVES_FILE, Path(waves, f"{self.name}.{'fst' if simulator == 'icarus' else 'vcd'}")
                 )
-            return self._judge(folder)
+            return self._judge(folder, report)
 
     def _simulate(self, simulator: str, build: Path, folder: Path, *, waves: bool) -> None:
         (folder / "design.pickle").write_bytes(pickle.dumps(self.design))
@@ -80,9 +83,11 @@ class Bench:
                 log_file=folder / "log",
             )
 
-    def _judge(self, folder: Path) -> int:
+    def _judge(self, folder: Path, report: ElementTree.Element | None) -> int:
         results = folder / "results.xml"
         cases = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
+        if report is not None:
+            report.extend(cases)
         bad = [case for case in cases if any(child.tag in ("failure", "error", "skipped") for child in case)]
         if cases and not bad:
             return len(cases)

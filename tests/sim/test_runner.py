@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from xml.etree import ElementTree
 
 import pytest
 from amaranth.hdl import Module, Mux, Signal
@@ -12,6 +13,7 @@ from stereofg_hdl import scheduler, window
 from stereofg_hdl.memories import Ram
 from stereofg_hdl.stereo import census, decision, matcher, paths, search
 from stereofg_hdl.streams import SkidBuffer
+from stereofg_hdl.video import bilinear
 from stereofg_sim import simulators
 from stereofg_sim.__main__ import main
 from stereofg_sim.benches import all_benches
@@ -33,6 +35,7 @@ def full(*values):
     [
         ("window-5x7", window, "_WRITE_BACK_CLOCKS", 2),
         ("left-search", search, "less", less_or_equal),
+        ("rectifier-taller", bilinear, "guard_bits", lambda value_bits, fraction_bits: 0),
         full("scheduler", scheduler, "_SLACK", -8),
         full("paths", paths, "lesser", lambda a, b: Mux(a < b - 1, a, b)),
         full("stereo-box-19", census, "less", less_or_equal),
@@ -49,7 +52,9 @@ def test_broken_gateware_fails_its_bench(bench, module, name, broken, monkeypatc
         BENCHES[bench].run()
 
 
-@pytest.mark.parametrize("bench", ["window-5x7", "fifo", full("stereo-box-19"), full("stereo-sgm-6")])
+@pytest.mark.parametrize(
+    "bench", ["window-5x7", "fifo", "rectifier-taller", full("stereo-box-19"), full("stereo-sgm-6")]
+)
 def test_no_block_reads_a_word_while_it_is_written(bench, monkeypatch):
     """A simulator gives the old word, where a block RAM gives rubbish."""
     sound = Ram.elaborate
@@ -108,7 +113,7 @@ def test_waveforms_are_written_on_request(simulator, tmp_path, monkeypatch):
     ],
 )
 def test_the_simulator_is_the_demanded_else_the_preferred_else_the_other(installed, demanded, chosen, monkeypatch):
-    monkeypatch.setattr(simulators, "_installed", installed.__contains__)
+    monkeypatch.setattr(simulators, "find_simulator", installed.__contains__)
     monkeypatch.setenv("STEREOFG_SIMULATOR", demanded)
     assert simulators.choose_simulator("verilator") == chosen
 
@@ -122,7 +127,7 @@ def test_the_simulator_is_the_demanded_else_the_preferred_else_the_other(install
     ],
 )
 def test_a_missing_simulator_is_an_error(installed, demanded, error, message, monkeypatch):
-    monkeypatch.setattr(simulators, "_installed", installed.__contains__)
+    monkeypatch.setattr(simulators, "find_simulator", installed.__contains__)
     monkeypatch.setenv("STEREOFG_SIMULATOR", demanded)
     with pytest.raises(error, match=message):
         BENCHES["skid-buffer"].run()
@@ -137,13 +142,52 @@ def test_the_command_runs_benches_by_name():
 
 
 def test_the_command_fails_when_a_bench_does(monkeypatch):
-    def fail(bench):
+    def fail(bench, report):
         raise BenchFailure(bench.name)
 
     monkeypatch.setattr(Bench, "run", fail)
     result = CliRunner().invoke(main, ["skid-buffer", "fifo"])
     assert result.exit_code == 1
     assert "2 of 2 benches failed" in result.output
+
+
+def junit_cases(path):
+    """For each suite: its counts, and the messages of what failed."""
+    return {
+        suite.get("name"): (
+            suite.get("tests"),
+            suite.get("failures"),
+            [bad.get("message") for bad in suite.iter("failure")],
+        )
+        for suite in ElementTree.parse(path).getroot()
+    }
+
+
+def test_junit_xml_has_every_test_and_every_way_to_fail(tmp_path, monkeypatch):
+    tests = (
+        "import cocotb\n@cocotb.test\nasync def good(dut): pass\n@cocotb.test\nasync def bad(dut): assert 0, '<&>'\n"
+    )
+    (tmp_path / "mixed.py").write_text(f"{tests}@cocotb.test(skip=True)\nasync def lazy(dut): pass\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    mixed = Bench("mixed", "mixed", partial(SkidBuffer, 12), simulator="icarus")
+    benches = [replace(mixed, name="passing", tests="good"), mixed, replace(mixed, name="empty", tests="misspelt")]
+    monkeypatch.setattr("stereofg_sim.__main__.all_benches", lambda: benches)
+    assert CliRunner().invoke(main, ["--junit-xml", tmp_path / "new/results.xml"]).exit_code == 1
+
+    suites = junit_cases(tmp_path / "new/results.xml")
+    assert {name: suite[:2] for name, suite in suites.items()} == {
+        "passing": ("1", "0"),
+        "mixed": ("3", "2"),
+        "empty": ("1", "1"),
+    }
+    assert "<&>" in suites["mixed"][2][0] and "skipped" in suites["mixed"][2][1]
+    assert "no cocotb test ran" in suites["empty"][2][0]
+
+
+def test_junit_xml_says_when_there_is_no_simulator(tmp_path, monkeypatch):
+    monkeypatch.setattr(simulators, "find_simulator", lambda simulator: None)
+    assert CliRunner().invoke(main, ["fifo", "--junit-xml", tmp_path / "results.xml"]).exit_code == 1
+    assert "is not installed" in junit_cases(tmp_path / "results.xml")["fifo"][2][0]
 
 
 def test_bench_names_are_unique():
