@@ -7,9 +7,10 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/pytest -n $(JOBS) --maxprocesses 8 --dist worksteal
 CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
+from-conda-forge = "$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.tools/$(1)" --override-channels --channel conda-forge
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -n)
 
-.PHONY: help demo test test-full lint setup verilator system-packages linux
+.PHONY: help demo test test-full lint lint-workflows setup venv verilator system-packages linux
 .NOTPARALLEL:
 
 help:
@@ -18,6 +19,7 @@ help:
 	@echo "make test-full  the same, and then the long tests"
 	@echo "make lint       lint and type checks alone"
 	@echo "make setup      install everything that the tests need, and run nothing"
+	@echo "make venv       install the Python packages alone, with every extra"
 
 demo: .venv/installed
 	$(BIN)/stereofg demo
@@ -25,7 +27,7 @@ demo: .venv/installed
 test: lint setup
 	$(PYTEST)
 
-test-full: test linux
+test-full: test lint-workflows linux
 	$(PYTEST) -m full
 
 lint: .venv/installed-extras
@@ -33,6 +35,13 @@ lint: .venv/installed-extras
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+lint-workflows:
+	@if [ -z "$(CONDA)" ]; then echo "actionlint comes from conda-forge: install micromamba to check the workflows."; exit 0; fi; \
+	[ -x .tools/lint/bin/actionlint ] || $(call from-conda-forge,lint) actionlint shellcheck; \
+	PATH="$(CURDIR)/.tools/lint/bin:$$PATH" actionlint
+
+venv: .venv/installed-extras
 
 # Yosys compiles itself on first use: better once here than in every test process at the same time.
 setup: .venv/installed-extras verilator system-packages
@@ -72,8 +81,7 @@ verilator: .venv/installed-extras
 	if [ ! -x .tools/hdl/bin/verilator ] && [ -n "$(CONDA)" ]; then \
 		echo "Installing Verilator from conda-forge into .tools/hdl"; \
 		rm -rf .tools/hdl; \
-		"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.tools/hdl" --override-channels --channel conda-forge \
-			'verilator>=5.036' || rm -rf .tools/hdl; \
+		$(call from-conda-forge,hdl) 'verilator>=5.036' || rm -rf .tools/hdl; \
 	fi; \
 	if [ -x .tools/hdl/bin/verilator ]; then ln -sf ../../.tools/hdl/bin/verilator $(BIN)/verilator; \
 	else echo "Verilator is not to be had from conda-forge here: the benches will run on Icarus."; fi
