@@ -11,15 +11,19 @@ import pytest
 from amaranth.hdl import Fragment
 from click.testing import CliRunner
 
+from stereofg.backends.golden.stereo import match
 from stereofg.cli import main
 from stereofg.parameters import StereoParameters
 from stereofg.parameters.rectifier import VIEWS
-from stereofg.parameters.stereo import UNKNOWN
+from stereofg.parameters.stereo import SUBPIXEL_BITS, UNKNOWN
 from stereofg.rig import Geometry, load_calibration
 from stereofg_hdl.video import VideoCore, fit_rectifier
 from stereofg_hdl.video.register_file import Access
 from stereofg_sim.camera import FAULTS, Shot, timeline
 from stereofg_sim.simulators import find_simulator
+
+MANUAL = Path(__file__).parents[2] / "docs/export.md"
+CLIP, CLIP_OFFSET = "stereo-video/overhead-people", 0.7
 
 
 def twin(stereo, rig):
@@ -46,11 +50,14 @@ def write_calibration(path):
     return path
 
 
-def compile_with_verilator(folder, *sources):
-    flags = ["--binary", "-Wno-fatal", "-Wno-lint", "-MAKEFLAGS", "CXX=c++ LINK=c++ AR=ar OPT_FAST=-O1"]
+def verilate(folder, *arguments):
     if not (found := find_simulator("verilator")):
         pytest.skip("Verilator is not installed")
-    subprocess.run([found[0], *flags, "-o", "run", *sources], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([found[0], "-Wno-fatal", "-Wno-lint", *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+
+def compile_with_verilator(folder, *sources):
+    verilate(folder, "--binary", "-MAKEFLAGS", "CXX=c++ LINK=c++ AR=ar OPT_FAST=-O1", "-o", "run", *sources)
     return folder / "obj_dir/run"
 
 
@@ -89,6 +96,10 @@ def test_the_example_bench_passes_and_can_fail(exported, tmp_path):
     assert failed.returncode and re.match(r"Row 3, column 5: .* abcd\nFAIL", failed.stdout)
 
 
+def test_verilator_reads_the_example_bench(exported):
+    verilate(exported[0], "--lint-only", "--timing", "bench.v", "rtl/d.v")
+
+
 @pytest.mark.full
 def test_the_example_bench_passes_on_verilator(exported):
     program = compile_with_verilator(exported[0], "bench.v", "rtl/d.v")
@@ -113,6 +124,20 @@ def test_a_compiler_finds_the_registers_and_the_calibration_in_the_header(export
     assert list(map(int, subprocess.check_output([tmp_path / "probe"]).split())) == list(expected.values())
 
 
+def test_the_manual_gives_every_register_its_offset(exported):
+    documented = {}
+    for offset, names in re.findall(r"^\| (0x\w+) \| (.*?) \|", MANUAL.read_text(), re.M):
+        documented |= {name: int(offset, 16) + 4 * n for n, name in enumerate(re.findall(r"\w+", names))}
+    assert documented == exported[2].register_map.offsets
+
+
+def test_the_manuals_loader_compiles(exported):
+    source = re.search(r"```c\n(.*?)```", MANUAL.read_text(), re.S)[1].replace("stereofg_video.h", "d.h")
+    source = source.replace("STEREOFG_VIDEO", "DEPTH").replace("stereofg_video", "depth")
+    compiler = ["cc", "-Wall", "-Werror", "-fsyntax-only", "-I", exported[0] / "rtl", "-x", "c", "-"]
+    subprocess.run(compiler, input=source, text=True, check=True)
+
+
 @pytest.mark.parametrize("out", ["core.h", "bench.v", "rig.yml"])
 def test_no_file_of_an_export_replaces_another(out, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -133,33 +158,64 @@ def raw_frames(path):
         yield cv2.resize(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), (640, 400), interpolation=cv2.INTER_AREA)
 
 
-@pytest.mark.full
-def test_the_overhead_clip_goes_through_bit_for_bit_whatever_faults_strike(data, tmp_path):
-    clip, offset = data / "stereo-video/overhead-people", 0.7
-    rig_options = "--calibration", clip / "calib.json", "--vertical-offset", offset, "--size", "640x400"
-    export(*rig_options, "--out", tmp_path / "core.v")
-    geometry = Geometry((400, 640), calibration=load_calibration(clip / "calib.json"), vertical_offset=offset)
-    stereo, rig = StereoParameters(), fit_rectifier(geometry)
+def overhead_geometry(data):
+    return Geometry((400, 640), calibration=load_calibration(data / CLIP / "calib.json"), vertical_offset=CLIP_OFFSET)
 
+
+@pytest.fixture(scope="module")
+def overhead(data, tmp_path_factory):
+    """The clip's raw pairs, a twin of the core exported for its rig, and a program that replays cameras into that."""
+    clip, folder = data / CLIP, tmp_path_factory.mktemp("overhead")
+    rig_options = "--calibration", clip / "calib.json", "--vertical-offset", CLIP_OFFSET, "--size", "640x400"
+    export(*rig_options, "--out", folder / "core.v")
     pairs = zip(*(raw_frames(clip / f"{view}.mp4") for view in VIEWS), strict=True)
-    shots = [Shot(next(pairs))]
-    for n, fault in enumerate(FAULTS):
-        shots += [Shot(next(pairs), fault, [VIEWS[n % 2]], row=30 + 45 * n), Shot(next(pairs))]
-    words = timeline(shots, line_clocks=2 * rig.width, blank_lines=20, skew=5 * rig.width)
-    words.astype(">i2").tofile(tmp_path / "cameras.bin")
-    subprocess.run(
-        compile_with_verilator(tmp_path, Path(__file__).with_name("replay.v"), "core.v"), cwd=tmp_path, check=True
-    )
+    program = compile_with_verilator(folder, Path(__file__).with_name("replay.v"), "core.v")
+    return pairs, twin(StereoParameters(), fit_rectifier(overhead_geometry(data))), program
 
-    results = np.loadtxt(tmp_path / "results.txt", np.uint16).reshape(len(shots), *geometry.shape, 3)
-    rows, cols = np.indices(geometry.shape)
+
+def check_replay(core, program, shots, folder, **timing):
+    """Cameras that cannot wait send `shots`. Every disparity, marker and counter must be as the golden model says."""
+    timeline(shots, **timing).astype(">i2").tofile(folder / "cameras.bin")
+    subprocess.run(program, cwd=folder, check=True)
+
+    stereo, rig = core.stereo.parameters, core.rectifier.parameters
+    rows, cols = np.indices((rig.output_height, rig.width))
+    results = np.loadtxt(folder / "results.txt", np.uint16).reshape(len(shots), *rows.shape, 3)
     for shot, frame in zip(shots, results, strict=True):
         expected = np.dstack([shot.disparities(stereo, rig), rows + cols == 0, cols == rig.width - 1])
         np.testing.assert_array_equal(frame, expected, err_msg=str(shot.fault))
-    known = np.mean(results[::2, ..., 0] != UNKNOWN)
-    print(f"{known:.1%} of the sound frames' pixels have a disparity")
-    assert known > 0.5
 
-    registers = zip(twin(stereo, rig).register_map.registers, np.loadtxt(tmp_path / "registers.txt", int), strict=False)
+    registers = zip(core.register_map.registers, np.loadtxt(folder / "registers.txt", int), strict=False)
     counted = Counter({each.name: value for each, value in registers if each.access is Access.COUNTER})
     assert counted == Counter(name for shot in shots for name in shot.counts)
+
+
+@pytest.mark.full
+def test_the_overhead_clip_gives_the_disparities_that_the_hosts_rectifier_does(overhead, data):
+    pairs, core, _ = overhead
+    shot, stereo, geometry = Shot(next(pairs)), core.stereo.parameters, overhead_geometry(data)
+    ours = shot.disparities(stereo, core.rectifier.parameters)
+    hosts = match(*map(geometry.to_working, shot.images, VIEWS), stereo)
+    known, hosts_known = ours != UNKNOWN, hosts != UNKNOWN
+    agreeing = np.mean(abs(ours.astype(int) - hosts)[known & hosts_known] <= 2**SUBPIXEL_BITS)
+    print(f"known: {known.mean():.1%}, and {hosts_known.mean():.1%} on the host; within a pixel: {agreeing:.1%}")
+    assert known.mean() > 0.98 * hosts_known.mean() and agreeing > 0.98
+
+
+@pytest.mark.full
+def test_the_overhead_clip_goes_through_at_full_rate(overhead, tmp_path):
+    pairs, core, program = overhead
+    shots, line_clocks = [Shot(next(pairs)) for _ in range(4)], 640 + 2
+    blank_lines = core.rectifier.parameters.output_height + 10 - 400
+    check_replay(
+        core, program, shots, tmp_path, line_clocks=line_clocks, blank_lines=blank_lines, skew=-core.skew * line_clocks
+    )
+
+
+@pytest.mark.full
+def test_the_overhead_clip_is_exact_again_after_each_fault(overhead, tmp_path):
+    pairs, core, program = overhead
+    shots = [Shot(next(pairs))]
+    for n, fault in enumerate(FAULTS):
+        shots += [Shot(next(pairs), fault, [VIEWS[n % 2]], row=30 + 45 * n), Shot(next(pairs))]
+    check_replay(core, program, shots, tmp_path, line_clocks=2 * 640, blank_lines=20, skew=5 * 640)

@@ -4,8 +4,8 @@
 // counts that fault, and that the second frame equals the golden model's. It prints PASS, or else FAIL and calls $stop.
 //
 // Run it in this folder, with either simulator:
-//   verilator --binary -j 0 -Wno-fatal -Wno-lint bench.v PATH/TO/CORE.v && obj_dir/Vbench
-//   iverilog -g2005 -o bench bench.v PATH/TO/CORE.v && vvp -N bench
+//   $ verilator --binary -j 0 -Wno-fatal -Wno-lint bench.v PATH/TO/CORE.v && obj_dir/Vbench
+//   $ iverilog -g2005 -o bench bench.v PATH/TO/CORE.v && vvp -N bench
 
 // A camera that can wait. It plays a file that has a pixel a line, in hexadecimal.
 module @MODULE@_camera #(

@@ -185,7 +185,8 @@ async def sources_that_can_wait_need_no_blanking(dut: Any) -> None:
 async def cameras_at_full_rate_never_wait(dut: Any) -> None:
     harness = await _Harness.started(dut)
     shots, line_clocks = [harness.shot() for _ in range(3)], harness.rig.width + 2
-    words = timeline(shots, line_clocks=line_clocks, blank_lines=_BLANK_LINES, skew=harness.core.skew * line_clocks)
+    blank_lines = harness.rig.output_height + 10 - harness.rig.height  # the least that the manual allows
+    words = timeline(shots, line_clocks=line_clocks, blank_lines=blank_lines, skew=harness.core.skew * line_clocks)
     assert await harness.play(words, fifo=2) == 0
     await harness.expect(shots)
 
