@@ -10,8 +10,10 @@ from functools import partial
 from itertools import takewhile
 from math import inf
 from pathlib import Path
+from typing import Any
 
 from stereofg.app.conform import Conformer
+from stereofg.app.counting import Counting
 from stereofg.app.loop import Source, run
 from stereofg.app.outputs import OutputPaths, Outputs, may_replace
 from stereofg.app.preview.panel import Panel
@@ -29,7 +31,10 @@ _INSIST_SECONDS = 2  # a supervisor may signal the process and then its group, a
 
 
 class LiveRun:
-    """Runs until its input ends, `duration` seconds of frames have passed, or `stop` is called."""
+    """Runs until its input ends, `duration` seconds of frames have passed, or `stop` is called.
+
+    The `output_options` are those of `Outputs`.
+    """
 
     def __init__(
         self,
@@ -40,20 +45,22 @@ class LiveRun:
         fps: float = 30.0,
         save_every: float = 300.0,
         duration: float = inf,
-        overwrite: bool = False,
+        counting: Counting | None = None,
+        **output_options: Any,
     ) -> None:
-        self.panel = Panel(source, segmenter, paths.save_model)
+        self.panel = Panel(source, segmenter, paths.save_model, counting)
         self._source, self._segmenter, self._paths = source, segmenter, paths
-        self._fps, self._save_every, self._duration = fps, save_every, duration
+        self._save_every, self._duration = save_every, duration
         self._stopped = inf
-        self._overwrite = overwrite
+        self._open_outputs = partial(Outputs, paths, segmenter, fps, in_place=True, counting=counting, **output_options)
+        self._has_places = bool(counting and (counting.lines or counting.zones))
         self._events: list[str] = []
         self._conform = Conformer()
         self._epoch = time.time() - time.monotonic()  # from the monotonic clock to that of the frames
 
     def run(self) -> None:
         try:
-            with Outputs(self._paths, self._segmenter, self._fps, in_place=True, overwrite=self._overwrite) as outputs:
+            with self._open_outputs() as outputs:
                 run(self._segmenter, Source(self._arrivals(outputs)), [partial(self._publish, outputs)])
             if self._conform.refusal and not self.panel.frames:
                 raise self._conform.refusal
@@ -105,8 +112,7 @@ class LiveRun:
                 yield replace(arrival, frame=frame, index=first_index + outputs.count)
                 self._events = []
             elif self._events and outputs.count:
-                moment = round(self._epoch + time.monotonic(), 6)
-                outputs.write_record({"frame": None, "timestamp": moment, "blobs": [], "events": self._events})
+                outputs.write_events(self._epoch + time.monotonic(), self._events)
                 self._events = []
 
             now = time.monotonic()
@@ -139,7 +145,7 @@ class LiveRun:
         """Learn a camera's new format, if that can be done without losing anything or misplacing any setting."""
         segmenter, path = self._segmenter, self._paths.save_model
         given = not self.panel.frames and path is None  # the user has named a model that is not for this camera
-        if segmenter.source is None or segmenter.frozen or segmenter.config.rig.intrinsics or given:
+        if segmenter.source is None or segmenter.frozen or segmenter.config.rig.intrinsics or self._has_places or given:
             return False
         try:
             Segmenter.from_config(segmenter.config).check(frame)

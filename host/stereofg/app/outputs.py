@@ -5,23 +5,32 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from stereofg.app.activity import Activity, ClipRules
+from stereofg.app.counting import Counting, Tally, annotated
 from stereofg.app.loop import Item
 from stereofg.errors import InputError
-from stereofg.media import Display, JsonLines, MaskFolder, VideoWriter, disparity_picture, overlay, write_image
+from stereofg.media import Display, JsonLines, MaskFolder, VideoWriter, disparity_picture, write_image
+from stereofg.media.clips import ClipFolder
 from stereofg.media.drafts import claiming
+from stereofg.media.foreground import cloud_ply
+from stereofg.media.frame_folder import FrameFolder
 from stereofg.media.outputs import Output, check_file, check_outputs, destination
 from stereofg.media.stills import PICTURE_SUFFIXES
+from stereofg.parameters.arrays import Bytes
 from stereofg.result import Result
 from stereofg.segmenter import Segmenter
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=Output)
+
+_NO_METRES = "`points` needs metres: two views with a `calibration` that gives them, or depth with `intrinsics`"
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,8 @@ class OutputPaths:
     overlay: Path | None = None
     json: Path | None = None
     cues: Path | None = None
+    points: Path | None = None
+    clips: Path | None = None
     background: Path | None = None
     background_range: Path | None = None
     save_model: Path | None = None
@@ -71,7 +82,21 @@ class Outputs:
     The `rules` are those of `stereofg.media.outputs.Output`.
     """
 
-    def __init__(self, paths: OutputPaths, segmenter: Segmenter, fps: float, **rules: Any) -> None:
+    def __init__(
+        self,
+        paths: OutputPaths,
+        segmenter: Segmenter,
+        fps: float,
+        *,
+        counting: Counting | None = None,
+        clip_rules: ClipRules | None = None,
+        **rules: Any,
+    ) -> None:
+        clip_rules, rig = clip_rules or ClipRules(), segmenter.config.rig
+        if paths.points and not (rig.calibration or rig.intrinsics):
+            raise InputError(_NO_METRES)
+        self._counting = counting
+        self._is_active = Activity(clip_rules.min_area, counting.zones.values() if counting else ())
         self.count = 0
         self._paths, self._segmenter, self._in_place = paths, segmenter, rules.get("in_place", False)
         self._display = Display()
@@ -82,6 +107,9 @@ class Outputs:
                 self._stack.enter_context(claiming(path.resolve()))
             self._masks = self._open(MaskFolder, paths.masks, **rules)
             self._cues = self._open(MaskFolder, paths.cues, prefix="cue", grouped=True, **rules)
+            self._points = self._open(FrameFolder, paths.points, prefix="points", suffix=".ply", **rules)
+            timing = {"fps": fps, "margin": clip_rules.margin, "min_duration": clip_rules.min_duration}
+            self._clips = self._open(ClipFolder, paths.clips, **timing, **rules)
             self._video = self._open(VideoWriter, paths.overlay, fps=fps, **rules)
             self._lines = self._open(JsonLines, None if self._to_terminal else paths.json, **rules)
             self._stack = self._stack.pop_all()
@@ -93,21 +121,38 @@ class Outputs:
 
     def write(self, item: Item, result: Result, events: Iterable[str] = (), **fields: object) -> None:
         """The source's own `events` and `fields` are added to the JSON line."""
-        index, frame = item.index, item.frame
+        index, tally = item.index, self._counting.update(result) if self._counting else None
         if self._masks:
             self._masks.write(index, result.mask)
         if self._cues:
             for name, picture in result.cues.items():
                 self._cues.write(index, picture, name)
-        if self._video:
-            self._video.draw(lambda: overlay(self._display(frame.image), result.mask), result.timestamp)
+        if self._video or self._points or self._clips:
+            self._write_pictures(index, self._display(item.frame.image), result, tally)
         if self._paths.json:
-            record = result_record(result, index)
-            self.write_record(record | {"events": [*record["events"], *events]} | fields)
+            record = result_record(result, index) | (_rounded(asdict(tally.state)) if tally else {})
+            self._write_record(record | {"events": [*record["events"], *events]} | fields)
         self.count += 1
 
-    def write_record(self, record: dict[str, Any]) -> None:
-        """A JSON line, if any are wanted."""
+    def write_events(self, timestamp: float, events: list[str]) -> None:
+        """A JSON line for what happens while no frames come, if any lines are wanted."""
+        record: dict[str, Any] = {"frame": None, "timestamp": round(timestamp, 6), "blobs": [], "events": events}
+        if self._counting:
+            record |= {"tracks": [], "crossings": [], "zones": {name: [] for name in self._counting.zones}}
+        self._write_record(record)
+
+    def _write_pictures(self, index: int, image: Bytes, result: Result, tally: Tally | None) -> None:
+        if self._video:
+            self._video.draw(lambda: annotated(image, result.mask, self._counting, tally), result.timestamp)
+        if self._points:
+            from stereofg.tracking import foreground_cloud  # only here: it is slow to load
+
+            if cloud := foreground_cloud(result, image):
+                self._points.add(index, partial(cloud_ply, *cloud))
+        if self._clips:
+            self._clips.write(index, result.timestamp, image, active=self._is_active(result))
+
+    def _write_record(self, record: dict[str, Any]) -> None:
         if self._lines:
             self._lines.write(record)
         elif self._to_terminal:
@@ -118,6 +163,10 @@ class Outputs:
 
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
+        if self._clips and self.count:
+            log.info("Wrote %d clips of activity to %s", self._clips.clips, self._paths.clips)
+        if self._points and self.count and not self._points.count and error[0] is None:
+            raise InputError(_NO_METRES)
 
     def _open(self, kind: Callable[..., T], path: Path | None, **options: Any) -> T | None:
         if path is None:

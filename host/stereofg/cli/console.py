@@ -19,8 +19,10 @@ def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterat
         yield from bar.track(items, total=total, description=label)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None, *, stderr: bool = False
+) -> None:
     table = Table(*header, title=Text(title) if title else None, box=None, title_justify="left")
     for row in rows:
         table.add_row(*(Text(str(cell)) for cell in row))
-    Console(width=10_000).print(table)  # a narrow terminal wraps a row; it must not cut a figure
+    Console(width=10_000, stderr=stderr).print(table)  # a narrow terminal wraps a row; it must not cut a figure

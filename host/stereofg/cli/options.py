@@ -1,6 +1,7 @@
 """Options that several commands share. Each group reaches its command as one dictionary."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -79,6 +80,23 @@ class Numbers(click.ParamType):
             return tuple(map(float, value.split(",") if isinstance(value, str) else value))
         except ValueError:
             self.fail(f"{value!r} is not a list of numbers, as in {param.metavar if param else 'A,B'}")
+
+
+class NamedPoints(click.ParamType):
+    """NAME=X,Y,X,Y..., as the name and its points."""
+
+    name = "named points"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[str, list[Any]]:
+        if isinstance(value, tuple):
+            return value
+        name, _, numbers = value.rpartition("=")
+        if not name.strip() or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+            self.fail(f"{value!r} does not start with a name: write {param.metavar if param else 'NAME=X,Y'}")
+        coordinates = Numbers().convert(numbers, param, ctx)
+        if len(coordinates) % 2:
+            self.fail(f"{value!r} has {len(coordinates)} numbers, but each point takes two")
+        return name.strip(), list(zip(coordinates[::2], coordinates[1::2], strict=True))
 
 
 def _together(*options: Decorator) -> Decorator:
@@ -213,7 +231,35 @@ output_options = _bundled(
     click.option("--overlay", type=PATH, metavar="VIDEO", help="The left view with the foreground marked."),
     click.option("--json", type=PATH, metavar="FILE", help="A line of blobs and events for each frame; - is stdout."),
     click.option("--cues", type=PATH, metavar="DIR", help="What each cue saw, in a folder for each."),
+    click.option("--points", type=PATH, metavar="DIR", help="The foreground as a PLY cloud for each frame."),
+    click.option("--clips", type=PATH, metavar="DIR", help="A video of each stretch with activity, and their times."),
     click.option("--background", type=PATH, metavar="IMAGE", help="The background's colour at the end."),
     click.option("--background-range", type=PATH, metavar="IMAGE", help="A picture of the background's range."),
     click.option("--save-model", type=PATH, metavar="FILE", help="The model at the end, for --model."),
+)
+
+counting_options = _bundled(
+    "counted",
+    click.option("--track", is_flag=True, help="Give each object an identity, and with metres a place and a height."),
+    click.option(
+        "--line", "lines", type=NamedPoints(), multiple=True, metavar="NAME=X0,Y0,X1,Y1", help="Count its crossings."
+    ),
+    click.option(
+        "--zone", "zones", type=NamedPoints(), multiple=True, metavar="NAME=X,Y,X,Y,X,Y...", help="Tell who is inside."
+    ),
+)
+
+clip_options = _bundled(
+    "clipping",
+    click.option(
+        "--clip-min-area",
+        "min_area",
+        type=click.IntRange(1),
+        metavar="PX",
+        help="The least blob that is activity. [0.1% of the frame]",
+    ),
+    click.option(
+        "--clip-min-duration", "min_duration", default=0.5, metavar="SECONDS", help="The least activity in a clip."
+    ),
+    click.option("--clip-margin", "margin", default=2.0, metavar="SECONDS", help="How much is kept before and after."),
 )

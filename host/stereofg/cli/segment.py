@@ -22,6 +22,8 @@ from stereofg.errors import InputError
 @options.depth_unit_option
 @options.output_options
 @options.overwrite_option
+@options.counting_options
+@options.clip_options
 @options.model_file_option
 @options.model_options
 @options.settings_options
@@ -35,6 +37,8 @@ from stereofg.errors import InputError
 def segment(
     outputs: dict[str, Any],
     overwrite: bool,
+    counted: dict[str, Any],
+    clipping: dict[str, Any],
     chosen: dict[str, Any],
     model: Path | None,
     fit: bool,
@@ -46,12 +50,14 @@ def segment(
     Masks line up with LEFT as it is given, whatever rectifying and scaling happen inside. A camera or a stream URL
     is run as `stereofg live --no-preview` would.
     """
-    if not any(outputs.values()):
+    if not any([*outputs.values(), *counted.values()]):
         raise InputError("there is nothing to write: pass --masks DIR, --overlay VIDEO or another output")
+    from stereofg.app.activity import ClipRules
     from stereofg.app.cameras import camera_options
     from stereofg.app.outputs import OutputPaths, Outputs, check_output_paths
     from stereofg.app.recorded import read_as_learned, segment_recording
     from stereofg.cli.console import progress
+    from stereofg.cli.counts import counting_of
     from stereofg.cli.settings import keywords, named_files, open_segmenter
     from stereofg.live import is_live
     from stereofg.media import Recording
@@ -63,10 +69,14 @@ def segment(
         raise InputError("--background-range needs range: pass --right, --side-by-side or --depth")
     check_output_paths(paths, [*recording.files, *named_files(chosen)], model)
     given = given if model else camera_options(recording, given)
-    with _stopping_on_sigterm(), open_segmenter(given, model, recording.fps) as segmenter:
+    with (
+        _stopping_on_sigterm(),
+        counting_of(**counted) as counting,
+        open_segmenter(given, model, recording.fps) as segmenter,
+    ):
         if inputs["color"] is None:
             read_as_learned(recording, segmenter)
-        open_outputs = partial(Outputs, paths, overwrite=overwrite)
+        open_outputs = partial(Outputs, paths, overwrite=overwrite, counting=counting, clip_rules=ClipRules(**clipping))
         segment_recording(segmenter, recording, open_outputs, fit_frames if fit else 0, progress)
 
 

@@ -13,7 +13,7 @@ import cv2
 
 from stereofg.errors import InputError
 from stereofg.media.drafts import claiming
-from stereofg.media.outputs import Output, partial_name
+from stereofg.media.outputs import Output, naming, partial_name
 from stereofg.media.overlap import WriteBehind, codec_threads
 from stereofg.media.stills import PathLike
 from stereofg.parameters.arrays import Array
@@ -21,6 +21,7 @@ from stereofg.parameters.arrays import Array
 log = logging.getLogger(__name__)
 
 _DIGITS = 6  # of a file's number, unless the recording needs more
+_NUMBER = rf"\d{{{_DIGITS},}}"
 _ENDLESS_DIGITS = 10  # ten years at 30 frames/s
 # Masks are long runs, which need no row filter (key 19, value 8, which OpenCV before 4.12 passes over).
 _PNG_FOR_MASKS = (cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_RLE, 19, 8)
@@ -35,7 +36,7 @@ class FrameFolder(Output):
 
     def __init__(self, path: PathLike, prefix: str, suffix: str, *, grouped: bool = False, **rules: Any) -> None:
         self._prefix, self._suffix, self._grouped = prefix, suffix, grouped
-        self._name = re.compile(rf"{re.escape(prefix)}(\d{{{_DIGITS},}}){re.escape(suffix)}")
+        self._name = re.compile(rf"{re.escape(prefix)}(?:{_NUMBER}-)?({_NUMBER}){re.escape(suffix)}")
         super().__init__(path, **rules)
         self._digits = _ENDLESS_DIGITS if self._in_place else _DIGITS
         if self._stretch:
@@ -46,13 +47,8 @@ class FrameFolder(Output):
 
     def add(self, index: int, encode: Callable[[], bytes], group: str = "") -> None:
         """Queue a file, whose content another thread makes."""
-        if not self.count:
-            self._begin()
-        name = Path(group, f"{self._prefix}{index:0{self._digits}d}{self._suffix}")
-        if self._earlier and (self._overwrite or (self.path / name).exists()):
-            self._waiting = True
-        self._writer.submit(self._store, (self._draft if self._waiting else self.path) / name, encode)
-        self.count += 1
+        self._count_frame()
+        self._writer.submit(self._store, self._destination(Path(group, self._file_name(index))), encode)
 
     def next_index(self) -> int:
         return 0 if self._overwrite else 1 + max((index for index, _ in self._files(self.path)), default=-1)
@@ -68,6 +64,20 @@ class FrameFolder(Output):
         # The draft lies inside, since the folder may be a file system of its own.
         return self._cleanup.enter_context(claiming(self.path / f"{self._prefix}*{self._suffix}"))
 
+    def _count_frame(self) -> None:
+        if not self.count:
+            self._begin()
+        self.count += 1
+
+    def _file_name(self, *indices: int) -> str:
+        """Of the file for one frame, or for those from a first to a last."""
+        return self._prefix + "-".join(f"{index:0{self._digits}d}" for index in indices) + self._suffix
+
+    def _destination(self, name: Path) -> Path:
+        if self._earlier and (self._overwrite or (self.path / name).exists()):
+            self._waiting = True
+        return (self._draft if self._waiting else self.path) / name
+
     def _begin(self) -> None:
         self._draft.mkdir()
         if not self._in_place:
@@ -79,13 +89,14 @@ class FrameFolder(Output):
         path.parent.mkdir(exist_ok=True)
         unfinished = self._draft / f".{threading.get_ident()}"  # so that no reader meets half a file
         try:
-            unfinished.write_bytes(encode())
+            with naming(self.path):
+                unfinished.write_bytes(encode())
             unfinished.replace(path)
         finally:
             unfinished.unlink(missing_ok=True)
 
     def _files(self, folder: Path) -> Iterator[tuple[int, Path]]:
-        """The numbers and paths of the files that are named as this output's are."""
+        """The files that are named as this output's are, each with the number of its last frame."""
         for file in folder.glob(f"{'[!.]*/' if self._grouped else ''}{self._prefix}*"):
             if name := self._name.fullmatch(file.name):
                 yield int(name[1]), file

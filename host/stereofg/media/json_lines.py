@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from stereofg.media.drafts import draft_beside, put_in_place
-from stereofg.media.outputs import Output, destination, partial_name
+from stereofg.media.outputs import Output, destination, naming, partial_name
 from stereofg.media.stills import PathLike
 
 log = logging.getLogger(__name__)
@@ -26,16 +26,24 @@ class JsonLines(Output):
     def __init__(self, path: PathLike, **rules: Any) -> None:
         super().__init__(path, **rules)
         self._file: BinaryIO | None = None
+        self._begun = False
         self._frames: set[int] = set()
         self._merged: Path | None = None
         self._kept = self._replaced = 0  # lines of the earlier file
 
-    def write(self, record: dict[str, Any]) -> None:
+    def touch(self) -> BinaryIO:
+        """Let there be a file, even if no line follows."""
         self._file = self._file or self._open()
-        self._file.write(json.dumps(record).encode() + b"\n")
-        if self._in_place:
-            self._file.flush()
-        else:
+        self._begun = True
+        return self._file
+
+    def write(self, record: dict[str, Any]) -> None:
+        file = self.touch()
+        with naming(self.path):
+            file.write(json.dumps(record).encode() + b"\n")
+            if self._in_place:
+                file.flush()
+        if not self._in_place:
             self._frames.add(record["frame"])
         self.count += 1
 
@@ -55,9 +63,14 @@ class JsonLines(Output):
         file, self._file = self._file, None
         if file is None:
             return
-        file.close()
-        if not self._in_place and not self._replaces_all and self.path.exists():
-            self._merge()
+        with naming(self.path):
+            file.close()
+            if not self._in_place and not self._replaces_all and self.path.exists():
+                self._merge()
+
+    @property
+    def _has_begun(self) -> bool:
+        return self._begun
 
     def _open(self) -> BinaryIO:
         if not self._in_place:
@@ -85,7 +98,7 @@ class JsonLines(Output):
 
     def _place(self, failed: bool) -> Path | None:
         _end_with_whole_line(self._draft)  # the disk may have filled up in the middle of one
-        if not _has_content(self._draft):
+        if failed and not _has_content(self._draft):
             return None
         if self._merged is None:
             return put_in_place(self._draft, destination(self.path, failed))

@@ -8,8 +8,8 @@ replaces nothing, and otherwise beside it, as NAME.partial.
 import logging
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -71,6 +71,15 @@ def partial_name(path: Path, suffix: str) -> Path:
     return next(name for name in names if not name.exists())
 
 
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Let the system's errors name an output. That of a full disk names nothing, and others name a draft."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
 def tagged(path: Path, tag: object) -> Path:
     """NAME.TAG.SUFFIX, beside NAME.SUFFIX."""
     return path.with_name(f"{path.stem}.{tag}{path.suffix}")
@@ -119,6 +128,10 @@ class Output(ABC):
         return self._cleanup.enter_context(claiming(self.path))
 
     @property
+    def _has_begun(self) -> bool:
+        return self.count > 0
+
+    @property
     def _replaces_all(self) -> bool:
         return self._overwrite or self._stretch is None or self.count == self._stretch.total
 
@@ -130,7 +143,7 @@ class Output(ABC):
                 flushed = True
             finally:
                 failed = failed or not flushed
-                place = self._place(failed) if self.count and not self._in_place else None
+                place = self._place(failed) if self._has_begun and not self._in_place else None
                 if place and failed:
                     log.warning("Kept the work done so far in %s", place)
 

@@ -41,12 +41,15 @@ def read_ahead(items: Generator[Any, None, None]) -> Generator[Any, None, None]:
 
 
 class WriteBehind:
-    """Runs jobs behind the caller, who meets a job's error at a later `submit` or at `close`."""
+    """Runs jobs behind the caller, who meets a job's error at a later `submit` or at `close`.
 
-    def __init__(self, threads: int = 1) -> None:
+    The caller waits once a few jobs are pending, and `backlog` more.
+    """
+
+    def __init__(self, threads: int = 1, backlog: int = 0) -> None:
         self._pool = ThreadPoolExecutor(threads, "stereofg-write")
         self._pending: deque[Future[object]] = deque()
-        self._most = threads + _SLACK
+        self._most = threads + _SLACK + backlog
 
     def submit(self, job: Callable[..., object], *arguments: object) -> None:
         self._pending.append(self._pool.submit(job, *arguments))

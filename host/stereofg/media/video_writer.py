@@ -41,10 +41,13 @@ class VideoWriter(Output):
     """Encodes 8-bit frames on a thread. With `lossless` it takes 16 bits too, and the file is `.mkv` or `.avi`.
 
     A video cannot be added to. So where an earlier one has to stay, a run with no end writes NAME.2.mp4 and so on, and
-    a run on a stretch writes NAME.frames-FIRST-LAST.mp4. The `rules` are those of every `Output`.
+    a run on a stretch writes NAME.frames-FIRST-LAST.mp4. `backlog` more frames than usual may wait for the
+    encoder. The `rules` are those of every `Output`.
     """
 
-    def __init__(self, path: PathLike, fps: float = 30, *, lossless: bool = False, **rules: Any) -> None:
+    def __init__(
+        self, path: PathLike, fps: float = 30, *, lossless: bool = False, backlog: int = 0, **rules: Any
+    ) -> None:
         suffix = check_suffix(path, (".mkv", ".avi") if lossless else _CODECS)
         super().__init__(path, **rules)
         self._file = self._draft
@@ -57,7 +60,8 @@ class VideoWriter(Output):
         self._container: Any = None
         self._start: float | None = None
         self._stamp = -1
-        self._writer = WriteBehind()
+        self._broken = False  # FFmpeg crashes if a file whose header could not be written is given more
+        self._writer = WriteBehind(backlog=backlog)
 
     def write(self, image: Array, timestamp: float | None = None) -> None:
         """Queue a frame, which must not change afterwards. Times count from the first frame's."""
@@ -80,7 +84,8 @@ class VideoWriter(Output):
             container, self._container = self._container, None
             if container is not None:
                 with self._reporting(), container:
-                    container.mux(container.streams.video[0].encode())
+                    if not self._broken:
+                        container.mux(container.streams.video[0].encode())
 
     def _place(self, failed: bool) -> Path | None:
         if not self._draft.exists():
@@ -98,6 +103,8 @@ class VideoWriter(Output):
     def _encode(self, picture: Callable[[], Array], stamp: int) -> None:
         import av
 
+        if self._broken:
+            return
         image = picture()
         with self._reporting():
             stream = self._stream(image)
@@ -118,6 +125,7 @@ class VideoWriter(Output):
         try:
             yield
         except av.FFmpegError as error:
+            self._broken = True
             self._draft.unlink(missing_ok=True)  # without its index, it would not play
             if self._file.is_file() and not self._file.stat().st_size:
                 self._file.unlink()  # a service that restarts on a full disk would leave one each time

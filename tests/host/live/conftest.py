@@ -64,14 +64,16 @@ def running(side_by_side, until):
     """Start a live loop on a thread. It has `camera`, and `finish`, which stops it and raises what it raised."""
     with ExitStack() as stack:
 
-        def start(images=side_by_side, fps=50, model=None, save_every=300, wait=True, source=None, **outputs):
+        def start(
+            images=side_by_side, fps=50, model=None, save_every=300, wait=True, source=None, counting=None, **outputs
+        ):
             camera, errors = Looping(images, fps), []
             source = source or stack.enter_context(LiveInput([camera], side_by_side=True, timeout=120))
             segmenter = model
             if not isinstance(model, Segmenter):
                 options = {"method": "range-color", "training_frames": 3} if model is None else model
                 segmenter = Segmenter(backend="cpu", disparities=32, **options)
-            loop = LiveRun(source, segmenter, OutputPaths(**outputs), save_every=save_every)
+            loop = LiveRun(source, segmenter, OutputPaths(**outputs), save_every=save_every, counting=counting)
 
             def run():
                 try:

@@ -16,8 +16,9 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from stereofg import Frame, InputError, Segmenter
+from stereofg import Frame, InputError, Segmenter, Tracker
 from stereofg.app import conform
+from stereofg.app.counting import Counting
 from stereofg.app.live import LiveRun
 from stereofg.app.outputs import OutputPaths
 from stereofg.app.preview.server import Preview
@@ -154,6 +155,14 @@ def test_a_damaged_file_is_played_to_its_end(run, tmp_path, side_by_side):
     (tmp_path / "frames/2.png").write_bytes(b"junk")
     outcome = run(f"live frames {QUICK} --backend cpu --no-preview --fps 200 --masks masks")
     assert outcome.exit_code == 1 and "1 frame was lost (2)" in outcome.stderr and len(masks("masks")) == 4
+
+
+def test_lines_without_a_frame_have_the_fields_of_the_others(running, until, tmp_path):
+    loop = running(json=tmp_path / "lines", counting=Counting(Tracker(zones={"till": [(0, 0), (50, 0), (50, 50)]})))
+    loop.camera.fault = SourceLost("unplugged")
+    until(lambda: "source_lost" in events(tmp_path / "lines"))
+    first, *_, last = records(tmp_path / "lines")
+    assert first.keys() - last.keys() == {"delay", "dropped", "skew"} and last["zones"] == {"till": []}
 
 
 def test_two_runs_cannot_share_a_model_file(running, tmp_path):

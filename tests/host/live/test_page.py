@@ -16,7 +16,8 @@ import cv2
 import numpy as np
 import pytest
 
-from stereofg import Frame, InputError, Segmenter
+from stereofg import Frame, InputError, Segmenter, Tracker
+from stereofg.app.counting import Counting
 from stereofg.app.preview.server import Preview
 from stereofg.live import Playback
 from stereofg.live.feed import SourceLost
@@ -147,6 +148,17 @@ def test_each_cue_of_each_method_has_a_meaning_of_its_own(browser, watch, side_b
     cues = {cue for method in ("fused", "lss") for cue in Segmenter(method, "cpu", 32).process(*frame).cues}
     names = [f"{cue} cue" for cue in [*cues, "unknown"]]
     assert len(set(browser(f"import('./texts.js').then(texts => {names}.map(texts.viewMeaning))"))) == len(names) > 7
+
+
+def test_counts_are_shown_with_their_names_as_text(browser, watch, until):
+    lines, zones = {"<img src=x> 入口": ((48, 0), (48, 72))}, {"__proto__": [(0, 0), (96, 0), (96, 72), (0, 72)]}
+    watch(counting=Counting(Tracker(lines=lines, zones=zones)))
+    counted = (
+        r"Line <img src=x> 入口, [+-]1\s+[1-9]\d*\s+Crossings from .*Zone __proto__\s+\d+\s+Inside now. Entries: [1-9]"
+    )
+    until(lambda: re.search(counted, browser.text("#counts"), re.DOTALL))
+    browser.pictures(6)
+    assert browser("document.images.length") == 6
 
 
 def test_the_key_fits_a_shallow_scene_and_gives_its_metres(browser, watch, side_by_side):

@@ -192,6 +192,24 @@ def test_a_full_disk_is_reported_and_leaves_the_earlier_masks(tmp_path, monkeypa
     assert names(tmp_path) == ["mask000000.png", "mask000001.png"]
 
 
+NO_ROOM = """
+import resource, sys
+import numpy as np
+from stereofg.media import VideoWriter
+
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+with VideoWriter(sys.argv[1], in_place=True) as video:
+    for _ in range(30):
+        video.write(np.zeros((16, 16), np.uint8))
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no limit on a file's size")
+def test_a_video_that_starts_on_a_full_disk_is_an_error_and_leaves_nothing(tmp_path):
+    failure = subprocess.run([sys.executable, "-Bc", NO_ROOM, tmp_path / "o.mp4"], capture_output=True, text=True)
+    assert failure.returncode == 1 and "cannot write" in failure.stderr and not names(tmp_path)
+
+
 def test_lines_that_there_is_no_room_to_merge_are_kept_beside_the_earlier_ones(tmp_path, monkeypatch):
     run_stretch(JsonLines, tmp_path / "o.jsonl", range(3))
     monkeypatch.setattr("heapq.merge", lambda *_, key: full())

@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from stereofg.app.counting import Counting
 from stereofg.app.preview.views import Views
 from stereofg.live.inputs import Arrival, Input
 from stereofg.result import Result
@@ -29,10 +30,11 @@ class _Timing(NamedTuple):
 
 
 class Panel:
-    def __init__(self, source: Input, segmenter: Segmenter, model_file: Path | None) -> None:
+    def __init__(self, source: Input, segmenter: Segmenter, model_file: Path | None, counting: Counting | None) -> None:
         self.frames = 0
         self.requests: deque[str] = deque(maxlen=16)
-        self.views = Views()
+        self.views = Views(counting)
+        self._counting = counting
         self.misfit: str | None = None  # why the source's frames are being passed over
         self._source, self._segmenter, self._model_file = source, segmenter, model_file
         self._copied = self._watched = float("-inf")
@@ -107,6 +109,7 @@ class Panel:
             "last_save": self._save,
             "ending": self._ending,
             "events": list(self._events.values()),
+            "counts": self._counting and self._counting.totals(),
             "views": self.views.names(),
             "range_key": self.views.range_key(),
         }

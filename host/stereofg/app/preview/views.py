@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from stereofg.media import Display, disparity_picture, overlay
+from stereofg.app.counting import Counting, Tally, annotated
+from stereofg.media import Display, disparity_picture
 from stereofg.parameters.arrays import Array, Bytes, Floats
 from stereofg.result import Result, WorkingFrame
 
@@ -23,11 +24,13 @@ _LEAST_PIXELS = 50  # with a known range, from which they are more than noise
 class _Latest(NamedTuple):
     image: Array
     result: Result
+    tally: Tally | None
     encoded: dict[str, bytes]  # the views of it that have been drawn
 
 
 class Views:
-    def __init__(self) -> None:
+    def __init__(self, counting: Counting | None) -> None:
+        self._counting = counting
         self.background: Bytes | None = None
         self._latest: _Latest | None = None
         self._display = Display()
@@ -35,7 +38,7 @@ class Views:
         self._looked = float("-inf")
 
     def show(self, image: Array, result: Result) -> None:
-        self._latest = _Latest(image, result, {})
+        self._latest = _Latest(image, result, self._counting.tally if self._counting else None, {})
 
     def names(self) -> list[str]:
         return list(self._drawings(self._latest)) if self._latest else []
@@ -58,10 +61,9 @@ class Views:
         return {"unit": unit, "ticks": [value if np.isfinite(value) else None for value in values.tolist()]}
 
     def _drawings(self, latest: _Latest) -> dict[str, Callable[[], Array]]:
-        image, result, _ = latest
-        working, background = result.working, self.background
+        result, working, background = latest.result, latest.result.working, self.background
         kind = "disparity" if working.from_stereo else "depth"
-        views = {"overlay": lambda: overlay(self._display(_small(image, cv2.INTER_AREA)), _small(result.mask))}
+        views = {"overlay": partial(self._overlay, latest)}
         if working.disparity is not None:
             views[kind] = partial(self._range_picture, working, working.disparity)
         if background is not None:
@@ -69,6 +71,10 @@ class Views:
         if working.background is not None:
             views[f"background {kind}"] = partial(self._range_picture, working, working.background)
         return views | {f"{name} cue": partial(_small, cue) for name, cue in result.cues.items()}
+
+    def _overlay(self, latest: _Latest) -> Bytes:
+        image, mask = self._display(_small(latest.image, cv2.INTER_AREA)), _small(latest.result.mask)
+        return annotated(image, mask, self._counting, latest.tally, image.shape[1] / latest.image.shape[1])
 
     def _range_picture(self, working: WorkingFrame, disparity: Floats) -> Bytes:
         farthest, nearest = self._scale(working) or (0, None)

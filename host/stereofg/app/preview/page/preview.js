@@ -1,6 +1,6 @@
 // The page pulls: it asks for the next pictures only when it has shown the last, so nothing queues for it.
 import { byId, element, keyedChildren, setMessage, setText } from "./elements.js";
-import { EVENTS, STATES, figuresOf, viewMeaning } from "./texts.js";
+import { EVENTS, STATES, countsOf, figuresOf, viewMeaning } from "./texts.js";
 
 const PERIOD_MS = 80;
 const RETRY_MS = 1000;
@@ -83,6 +83,8 @@ function showStatus(status) {
   showControls(status.ending ? null : status);
   showSave(status.last_save);
   showFigures(byId("figures"), figuresOf(status));
+  byId("counts").hidden = !status.counts;
+  showFigures(byId("counts"), status.counts ? countsOf(status.counts) : []);
   showEvents(status.events);
 }
 

@@ -22,7 +22,7 @@ const VIEWS = {
   "background disparity": `How near the empty scene is. ${RANGE}`,
   "background depth": `How near the empty scene is. ${RANGE}`,
   "colour cue": "White where the colour or the brightness is not the background's.",
-  "texture cue": "White where fine detail has appeared or gone. A shadow leaves it alone.",
+  "texture cue": "White where fine detail has appeared or gone.",
   "shape cue": "White where the pattern around a point has changed, whatever its brightness.",
   "range cue": "White where something is nearer than the background.",
   "core cue": "The shape cue, shrunk to what is surely foreground.",
@@ -43,6 +43,18 @@ export const figuresOf = (status) => [
   ["Method", status.method, "How foreground is told from background."],
   ["Back end", status.backend, "What computes stereo and shape."],
   ["Source", status.source, "Where the frames come from."],
+];
+
+// The same for what is being counted.
+export const countsOf = ({ in_view, seen, lines, zones }) => [
+  ["In view", in_view, "Each has a box in the overlay, with its identity and any height."],
+  ["Seen", seen, "Identities since the start. Someone who comes back gets a new one."],
+  ...lines.map(({ name, direction, way, count }) => [
+    `Line ${name}, ${direction > 0 ? "+1" : "-1"}`, count, `Crossings from ${way}${direction > 0 ? ", as the arrow points" : ""}.`,
+  ]),
+  ...zones.map(({ name, inside, entries, most }) => [
+    `Zone ${name}`, inside, `Inside now. Entries: ${entries}. Most at once: ${most}.`,
+  ]),
 ];
 
 // An event that is not listed is shown by its name alone.
