@@ -1,10 +1,9 @@
 """A run with no end. Controls, saves and reports happen between its frames."""
 
 import logging
-import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -17,6 +16,7 @@ from stereofg.app.counting import Counting
 from stereofg.app.loop import Source, run
 from stereofg.app.outputs import OutputPaths, Outputs, may_replace
 from stereofg.app.preview.panel import Panel
+from stereofg.app.signals import handling_stop_signals
 from stereofg.errors import DeviceError, InputError
 from stereofg.frames import Frame, size_text
 from stereofg.live.inputs import Arrival, Input
@@ -78,8 +78,7 @@ class LiveRun:
         """End the run after the frame in hand. Any thread may call this."""
         self._stopped = min(self._stopped, time.monotonic())
 
-    @contextmanager
-    def stopping_on_signals(self) -> Iterator[None]:
+    def stopping_on_signals(self) -> AbstractContextManager[None]:
         """The first signal lets the frame finish, so that the model is whole. A later one interrupts it."""
 
         def handle(*_: object) -> None:
@@ -87,15 +86,7 @@ class LiveRun:
                 raise KeyboardInterrupt
             self.stop()
 
-        numbers = [signal.SIGINT, signal.SIGTERM]
-        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-            numbers.append(signal.SIGHUP)
-        previous = {number: signal.signal(number, handle) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+        return handling_stop_signals(handle)
 
     def _arrivals(self, outputs: Outputs) -> Iterator[Arrival]:
         """The frames, with all that has to go on whether or not any come."""
@@ -144,8 +135,9 @@ class LiveRun:
     def _start_anew(self, frame: Frame) -> bool:
         """Learn a camera's new format, if that can be done without losing anything or misplacing any setting."""
         segmenter, path = self._segmenter, self._paths.save_model
-        given = not self.panel.frames and path is None  # the user has named a model that is not for this camera
-        if segmenter.source is None or segmenter.frozen or segmenter.config.rig.intrinsics or self._has_places or given:
+        is_wrong_model = not self.panel.frames and path is None  # the user has named one of another camera
+        has_pixel_settings = segmenter.config.rig.intrinsics or self._has_places
+        if segmenter.source is None or segmenter.frozen or is_wrong_model or has_pixel_settings:
             return False
         try:
             Segmenter.from_config(segmenter.config).check(frame)

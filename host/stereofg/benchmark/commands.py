@@ -18,7 +18,7 @@ def _inputs(clip: Clip, views: int) -> list[object]:
 
 def _command(clip: Clip, words: Sequence[object], count: int) -> Job:
     """A command in this process: start-up and the rig's check are timed on their own."""
-    engine = ["--backend", "cpu", "--threads", thread_count(), "--no-check", "--frames", f":{count}"]
+    engine = ["--backend", "cpu", "--threads", thread_count(), "--no-check", "--overwrite", "--frames", f":{count}"]
     return Job(lambda: cli.main([str(word) for word in (*words, *engine)], standalone_mode=False), count)
 
 

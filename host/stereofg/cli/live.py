@@ -37,9 +37,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=8750, help="The preview's port; 0 takes a free one.")
 @click.option("--token", envvar="STEREOFG_TOKEN", show_envvar=True, help="The preview's password.")
 @options.output_options
-@options.overwrite_option
-@options.counting_options
-@options.clip_options
+@options.writing_options
 @click.option("--save-every", type=_POSITIVE, default=300, metavar="SECONDS", help="How often --save-model is written.")
 @options.model_file_option
 @options.model_options
@@ -48,9 +46,7 @@ _POSITIVE = click.FloatRange(0, min_open=True)
 @options.engine_options
 def live(
     outputs: dict[str, Any],
-    overwrite: bool,
-    counted: dict[str, Any],
-    clipping: dict[str, Any],
+    writing: dict[str, Any],
     chosen: dict[str, Any],
     model: Path | None,
     duration: float | None,
@@ -66,15 +62,14 @@ def live(
     Ctrl-C finishes the outputs and saves the model. With `--model FILE --save-model FILE`, the same command starts
     a model the first time and resumes it from then on. A restart adds to the outputs.
     """
-    from stereofg.app.activity import ClipRules
     from stereofg.app.cameras import camera_options
     from stereofg.app.live import LiveRun
     from stereofg.app.losses import Losses
     from stereofg.app.outputs import OutputPaths, check_output_paths
     from stereofg.app.preview.server import Preview
     from stereofg.app.recorded import read_as_learned
-    from stereofg.cli.counts import counting_of
     from stereofg.cli.settings import keywords, named_files, open_segmenter
+    from stereofg.cli.writing import output_keywords
     from stereofg.live import Playback
 
     given, paths = keywords(**chosen), OutputPaths(**outputs)
@@ -86,7 +81,7 @@ def live(
     if recording and not model:
         given = camera_options(recording, given)
     fps = recording.fps if recording else inputs["fps"] or 30.0
-    with counting_of(**counted) as counting, Losses() as losses, ExitStack() as stack:
+    with output_keywords(**writing) as output_options, Losses() as losses, ExitStack() as stack:
         segmenter = stack.enter_context(open_segmenter(given, model, fps))
         source: Input
         if recording:
@@ -95,15 +90,7 @@ def live(
         else:
             source = stack.enter_context(_cameras(segmenter, **inputs))
         run = LiveRun(
-            source,
-            segmenter,
-            paths,
-            fps=fps,
-            save_every=save_every,
-            duration=duration or inf,
-            counting=counting,
-            overwrite=overwrite,
-            clip_rules=ClipRules(**clipping),
+            source, segmenter, paths, fps=fps, save_every=save_every, duration=duration or inf, **output_options
         )
         stack.enter_context(run.stopping_on_signals())
         if preview:

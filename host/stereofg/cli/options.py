@@ -238,8 +238,9 @@ output_options = _bundled(
     click.option("--save-model", type=PATH, metavar="FILE", help="The model at the end, for --model."),
 )
 
-counting_options = _bundled(
-    "counted",
+writing_options = _bundled(
+    "writing",
+    overwrite_option,
     click.option("--track", is_flag=True, help="Give each object an identity, and with metres a place and a height."),
     click.option(
         "--line", "lines", type=NamedPoints(), multiple=True, metavar="NAME=X0,Y0,X1,Y1", help="Count its crossings."
@@ -247,10 +248,6 @@ counting_options = _bundled(
     click.option(
         "--zone", "zones", type=NamedPoints(), multiple=True, metavar="NAME=X,Y,X,Y,X,Y...", help="Tell who is inside."
     ),
-)
-
-clip_options = _bundled(
-    "clipping",
     click.option(
         "--clip-min-area",
         "min_area",

@@ -2,9 +2,6 @@
 
 import logging
 import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,9 +18,7 @@ from stereofg.errors import InputError
 @click.option("--depth", metavar="DEPTH", help="Depth for each frame: 16-bit millimetres or float metres.")
 @options.depth_unit_option
 @options.output_options
-@options.overwrite_option
-@options.counting_options
-@options.clip_options
+@options.writing_options
 @options.model_file_option
 @options.model_options
 @options.settings_options
@@ -36,9 +31,7 @@ from stereofg.errors import InputError
 @options.engine_options
 def segment(
     outputs: dict[str, Any],
-    overwrite: bool,
-    counted: dict[str, Any],
-    clipping: dict[str, Any],
+    writing: dict[str, Any],
     chosen: dict[str, Any],
     model: Path | None,
     fit: bool,
@@ -50,15 +43,15 @@ def segment(
     Masks line up with LEFT as it is given, whatever rectifying and scaling happen inside. A camera or a stream URL
     is run as `stereofg live --no-preview` would.
     """
-    if not any([*outputs.values(), *counted.values()]):
+    if not any([*outputs.values(), writing["track"], writing["lines"], writing["zones"]]):
         raise InputError("there is nothing to write: pass --masks DIR, --overlay VIDEO or another output")
-    from stereofg.app.activity import ClipRules
     from stereofg.app.cameras import camera_options
     from stereofg.app.outputs import OutputPaths, Outputs, check_output_paths
     from stereofg.app.recorded import read_as_learned, segment_recording
+    from stereofg.app.signals import handling_stop_signals
     from stereofg.cli.console import progress
-    from stereofg.cli.counts import counting_of
     from stereofg.cli.settings import keywords, named_files, open_segmenter
+    from stereofg.cli.writing import output_keywords
     from stereofg.live import is_live
     from stereofg.media import Recording
 
@@ -70,27 +63,14 @@ def segment(
     check_output_paths(paths, [*recording.files, *named_files(chosen)], model)
     given = given if model else camera_options(recording, given)
     with (
-        _stopping_on_sigterm(),
-        counting_of(**counted) as counting,
+        handling_stop_signals(signal.default_int_handler),
+        output_keywords(**writing) as output_options,
         open_segmenter(given, model, recording.fps) as segmenter,
     ):
         if inputs["color"] is None:
             read_as_learned(recording, segmenter)
-        open_outputs = partial(Outputs, paths, overwrite=overwrite, counting=counting, clip_rules=ClipRules(**clipping))
+        open_outputs = partial(Outputs, paths, **output_options)
         segment_recording(segmenter, recording, open_outputs, fit_frames if fit else 0, progress)
-
-
-@contextmanager
-def _stopping_on_sigterm() -> Iterator[None]:
-    """Treat SIGTERM as Ctrl-C, so that the outputs are closed."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 def _hand_to_live() -> None:

@@ -73,6 +73,7 @@ class JsonLines(Output):
         return self._begun
 
     def _open(self) -> BinaryIO:
+        self._in_place |= not self.path.exists()  # where lines replace none, a kill should not cost them
         if not self._in_place:
             return self._draft.open("wb")
         if self._overwrite:

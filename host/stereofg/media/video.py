@@ -186,11 +186,13 @@ class VideoFile(Source):
         if self._timeline.counted:
             needed[keys[0][1] :] = True
             return needed
-        wanted = set(indices)
+        wanted, lasts = set(indices), {}
         for number, index in enumerate(frames):
             if index is not None and index in wanted:
-                _, start = keys[bisect_right(keys, index, key=itemgetter(0)) - 1]
-                needed[start : number + 1] = True
+                _, key = keys[bisect_right(keys, index, key=itemgetter(0)) - 1]
+                lasts[key] = number
+        for key, last in lasts.items():
+            needed[key : last + 1] = True
         return needed
 
 

@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import cv2
 import numpy as np
@@ -314,12 +315,14 @@ def test_a_change_of_size_leaves_the_model_as_it_was_before_it(shots):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no SIGTERM")
-def test_sigterm_leaves_playable_outputs(folder, shots):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_leaves_playable_outputs(folder, shots, name):
     record("long.mkv", [shots[0].image[:16, :16]] * 3000)
     command = [sys.executable, "-m", "stereofg", "segment", "long.mkv", *QUICK, "--overlay", "o.mp4", "--json", "-"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    heeding = partial(signal.signal, signal.Signals[name], signal.SIG_DFL)  # the tests may be run under nohup
+    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=heeding) as process:
         process.stdout.readline()  # the rest fills the pipe, so the run cannot end first
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(signal.Signals[name])
         process.communicate()
     assert process.returncode
     assert 0 < len(masks("o.mp4")) < 3000

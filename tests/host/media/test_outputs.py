@@ -174,10 +174,10 @@ def test_drafts_are_cleared_once_their_run_is_dead_and_not_before(tmp_path):
         process.stdout.readline()
         drafts = set(tmp_path.glob(".*"))
         run(JsonLines(tmp_path / "other.jsonl"), 1)
-        assert set(tmp_path.glob(".*")) == drafts and len(drafts) == 6
+        assert set(tmp_path.glob(".*")) == drafts and len(drafts) == 5
         process.kill()
     run(JsonLines(tmp_path / "other.jsonl"), 1)
-    assert names(tmp_path) == ["mask000000.png", "other.jsonl"]
+    assert names(tmp_path) == ["mask000000.png", "o.jsonl", "other.jsonl"] and frames_in(tmp_path / "o.jsonl") == 1
 
 
 def full(*_):

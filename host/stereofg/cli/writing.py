@@ -1,4 +1,4 @@
-"""The tracker that the options ask for, and its summary."""
+"""What the options say of how outputs are written and of what is counted, and the summary of the counts."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from stereofg.app.activity import ClipRules
 from stereofg.app.counting import Counting
 from stereofg.cli.console import print_table
 from stereofg.errors import InputError
@@ -14,16 +15,17 @@ Named = Sequence[tuple[str, Any]]
 
 
 @contextmanager
-def counting_of(track: bool, lines: Named, zones: Named) -> Iterator[Counting | None]:
-    """Give what counts, if anything is to be counted, and print its totals however the block ends."""
+def output_keywords(overwrite: bool, track: bool, lines: Named, zones: Named, **clips: Any) -> Iterator[dict[str, Any]]:
+    """Give the keywords of `Outputs`. If anything is counted, its totals are printed however the block ends."""
+    keywords = {"overwrite": overwrite, "clip_rules": ClipRules(**clips)}
     if not (track or lines or zones):
-        yield None
+        yield keywords
         return
     from stereofg.tracking import Tracker
 
     counting = Counting(Tracker(lines=_by_name(lines, "lines"), zones=_by_name(zones, "zones")))
     try:
-        yield counting
+        yield keywords | {"counting": counting}
     finally:
         if totals := counting.totals():
             _print(totals)
