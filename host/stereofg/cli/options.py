@@ -170,7 +170,12 @@ calibration_options = _bundled(
     click.option("--calibration-lens", type=click.Choice(("pinhole", "fisheye")), help="Of an OpenCV file."),
     click.option("--calibration-size", type=Pair(), metavar="WxH", help="The calibrated size. [the file's]"),
     click.option("--calibration-cameras", type=Pair(), metavar="A,B", help="Which two of a file's cameras to use."),
-    click.option("--vertical-offset", type=float, metavar="PX", help="How much lower the right view is. [measured]"),
+    click.option(
+        "--vertical-offset",
+        type=float,
+        metavar="PX",
+        help="How much lower the right view is. [measured, where there are frames]",
+    ),
 )
 
 _search_options = _bundled(

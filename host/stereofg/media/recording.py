@@ -1,6 +1,5 @@
 """A recording: one camera, a stereo pair or a camera with depth, from videos, images or a ROS bag."""
 
-import logging
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -12,15 +11,14 @@ import numpy as np
 from stereofg.errors import InputError
 from stereofg.frames import Frame, size_text
 from stereofg.media.bags import CameraInfo, is_bag, open_bag
-from stereofg.media.folders import ImageFiles, frame_numbers
+from stereofg.media.folders import ImageFiles
 from stereofg.media.outputs import Stretch
+from stereofg.media.pairing import paired
 from stereofg.media.source import Lost, Source, usual_rate
 from stereofg.media.stills import IMAGE_SUFFIXES, PathLike
 from stereofg.media.video import VideoFile
 from stereofg.parameters.arrays import Array
 from stereofg.parameters.limits import check_number
-
-log = logging.getLogger(__name__)
 
 Frames = Generator[Frame, None, None]
 
@@ -77,9 +75,7 @@ class Recording:
         else:
             self._sources, self.has_depth = [_open(left)], depth is not None
             if second is not None:
-                self._sources.append(_open(second, depth=self.has_depth))
-                self._sources = _lined_up(self._sources)
-                _check_pairing(self._sources[0], self._sources[1], pair_by_order)
+                self._sources = paired(self._sources[0], _open(second, depth=self.has_depth), pair_by_order)
         self.stereo = side_by_side or (len(self._sources) > 1 and not self.has_depth)
         if need_pair and not self.stereo:
             raise InputError("two views are needed: give both, or pass `side_by_side`")
@@ -224,37 +220,6 @@ def _open(where: PathLike, *, depth: bool = False) -> Source:
     if path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES:
         return VideoFile(where)
     return ImageFiles(where, depth=depth)
-
-
-def _lined_up(sources: list[Source]) -> list[Source]:
-    """Two videos of the same moments differ in length if one has lost frames. Gaps in its times show which."""
-    if sources[0].count == sources[1].count or not all(isinstance(source, VideoFile) for source in sources):
-        return sources
-    filled: list[Source] = [VideoFile(source.name, steady=True) for source in sources]
-    return filled if filled[0].count == filled[1].count else sources
-
-
-def _check_pairing(left: Source, other: Source, by_order: bool) -> None:
-    if left.files[0].samefile(other.files[0]):
-        raise InputError(f"both inputs are {left.name}: give each view its own, or pass `side_by_side`")
-    if not by_order and min(len(left.files), len(other.files)) > 1:
-        for place, (ours, theirs) in enumerate(
-            zip(frame_numbers(left.files), frame_numbers(other.files), strict=False)
-        ):
-            if ours != theirs:
-                raise InputError(
-                    f"the numbering does not match: {left.files[place]} would be paired with {other.files[place]}"
-                    f" (of {left.count} and {other.count} frames); add the missing files, or pass `pair_by_order`"
-                )
-    if left.count != other.count and not min(left, other, key=lambda source: source.count).damage:
-        raise InputError(
-            f"the inputs differ in length: {left.name} has {left.count} frames and {other.name} has {other.count};"
-            " cut them to the same moments"
-        )
-    if left.times and other.times:
-        apart = np.abs(np.subtract(left.times[: other.count], other.times[: left.count]))
-        if (late := apart > 0.9 / usual_rate(left.times)).any():
-            log.warning("The videos are paired in order, but from frame %d their times differ", late.argmax())
 
 
 def _layout(image: Array, *, depth: bool) -> str:

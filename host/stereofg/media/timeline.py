@@ -34,9 +34,7 @@ class Timeline:
     frames: list[int | None]  # of each packet; None if it shows none
     keys: list[tuple[int, int]]  # the frames at which decoding can start, each with its packet
     lost: frozenset[int]  # frames whose packets are gone
-    counted: (
-        bool  # the packets have no times or, in AVI, those of their own order; so `frames` holds only for key frames
-    )
+    counted: bool  # the packets do not say when they are shown, so `frames` holds only for key frames
     cut: bool  # the file ends too soon
 
 
@@ -61,6 +59,7 @@ def read_timeline(container: Any, path: Path, complaints: list[Any], *, steady: 
         frames=[index_of.get(number) for number in range(len(packets))],
         keys=[(0, first), *(key for key in later_keys if key[0])],
         lost=frozenset(index for index, (_, number) in enumerate(slots) if number is None),
+        # AVI's times are those of the order of decoding.
         counted=not stamps or (container.format.name == "avi" and stream.codec_context.has_b_frames),
         cut=cut,
     )
@@ -112,7 +111,7 @@ def _list_packets(
                 continue
             tick = float(packet.time_base)
             stamps = packet.pts, packet.dts
-            if avi and packet.stream.index == stream.index:
+            if avi and packet.stream.index == stream.index and packet.dts is not None:
                 if (known := indexed.get(packet.pos, packet.dts + passed_over)) != packet.dts + passed_over:
                     breaks.add(len(packets))
                 passed_over, stamps = known - packet.dts, (known, known)

@@ -293,8 +293,19 @@ def test_videos_whose_times_part_are_reported(encode, numbered, caplog):
     left = encode("left.mkv", images)
     Recording(left, encode("same.mkv", images, stamps=[0, 42, 79, 121, 160]))
     assert not caplog.text
-    Recording(left, encode("dropped.mkv", images, stamps=[0, 40, 80, 160, 200]))
-    assert "from frame 3" in caplog.text
+    Recording(left, encode("slower.mkv", images, stamps=[0, 60, 120, 180, 240]))
+    assert "from frame 2" in caplog.text
+
+
+def test_videos_that_have_each_dropped_a_frame_are_paired_by_their_times(encode, numbered):
+    def dropping(name, dropped):
+        kept = [index for index in range(9) if index != dropped]
+        return encode(
+            name, list(map(numbered, kept)), "ffv1", "gray", stamps=[40 * index for index in kept], options={"g": "1"}
+        )
+
+    kept, lost = past_damage(Recording(dropping("left.mkv", 2), dropping("right.mkv", 6)))
+    assert lost == [2, 6] and all(number(Frame(frame.right)) == number(frame) == index for index, frame in kept.items())
 
 
 def test_a_phones_rotation_is_applied_as_players_do(clip):
