@@ -31,6 +31,8 @@ class JUnitReport:
         finally:
             for case in suite:
                 case.set("classname", name)  # several benches share one module of tests
+                for details in case.findall("properties") + case.findall("system-out"):
+                    case.remove(details)  # they point to cocotb's log, which is gone by now
             counts = {"tests": "testcase", "failures": "*/failure", "errors": "*/error"}
             suite.attrib |= {count: str(len(suite.findall(path))) for count, path in counts.items()}
             suite.set("time", f"{time.monotonic() - started:.3f}")

@@ -182,6 +182,7 @@ def test_junit_xml_has_every_test_and_every_way_to_fail(tmp_path, monkeypatch):
     }
     assert "<&>" in suites["mixed"][2][0] and "skipped" in suites["mixed"][2][1]
     assert "no cocotb test ran" in suites["empty"][2][0]
+    assert "ATTACHMENT" not in (tmp_path / "new/results.xml").read_text()
 
 
 def test_junit_xml_says_when_there_is_no_simulator(tmp_path, monkeypatch):
