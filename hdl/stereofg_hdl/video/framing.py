@@ -67,9 +67,8 @@ class Framer(wiring.Component):
         # next start would wait in turn, for ever. So the frame after such a wait is suspect, as is a missing frame. A
         # start that comes in the first half of a suspect frame belongs to that frame, and is dropped with it.
         waited, suspect, first_half = Signal(), Signal(), Signal(reset_less=True)
-        input_lines = Signal.like(
-            self.height
-        )  # since the input last began or ended a frame; it stops counting at half of one
+        # A start that follows most of a frame's lines is sound, however far behind the padding is.
+        input_lines = Signal.like(self.height)  # since the input last began or ended a frame, up to half of one
         few_lines = input_lines != self.height >> 1
         m.d.sync += [first_half.eq((y <= self.height >> 1) & few_lines), self.faults.eq(0)]
         with m.If(self.i.valid & self.i.ready & pixel.eol & few_lines):

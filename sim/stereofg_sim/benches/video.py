@@ -5,13 +5,13 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import count, cycle
 from typing import Any, Self
 
 import cocotb
 import numpy as np
 from cocotb.triggers import ClockCycles, RisingEdge, with_timeout
-from cocotbext.axi import AxiResp, AxiStreamFrame
+from cocotbext.axi import AxiResp, AxiStreamFrame, AxiStreamSource
 
 from stereofg.parameters import StereoParameters
 from stereofg.parameters.rectifier import VIEWS, RectifierParameters
@@ -90,6 +90,14 @@ class _Harness:
                 if bool(queue) != was_offering:
                     valid.value = bool(queue)
         return lost
+
+    def queue(self, shots: Sequence[Shot], view: str, idle: float = 0.0) -> AxiStreamSource:
+        """Send a view from a source that can wait, with no blanking."""
+        source = axi_source(self.dut, f"s_axis_{view}", self.dut.aclk, idle)
+        for line in (line[line != IDLE] for shot in shots for line in shot.raster(view, self.rig.width + 1, 0)):
+            if line.size:
+                source.send_nowait(AxiStreamFrame(bytes((line & 0xFF).tolist()), tuser=(line // SOF % 2).tolist()))
+        return source
 
     async def receive(self) -> np.ndarray:
         """The next frame, which must have the right size and markers."""
@@ -173,11 +181,18 @@ async def sources_that_can_wait_need_no_blanking(dut: Any) -> None:
     faults: list[tuple[str | None, Sequence[str]]] = [("short line", ["left"]), ("long line", ["left"])]
     faults += [("short frame", ["right"]), (None, []), ("short frame", VIEWS)]
     shots = [*(harness.shot(*fault) for fault in faults), harness.shot()]
-    for view, idle in zip(VIEWS, (0.4, 0.0), strict=True):
-        source = axi_source(dut, f"s_axis_{view}", dut.aclk, idle)
-        for line in (line[line != IDLE] for shot in shots for line in shot.raster(view, harness.rig.width + 1, 0)):
-            if line.size:
-                source.send_nowait(AxiStreamFrame(bytes((line & 0xFF).tolist()), tuser=(line // SOF % 2).tolist()))
+    harness.queue(shots, "left", idle=0.4)
+    harness.queue(shots, "right")
+    await harness.expect(shots)
+
+
+@cocotb.test
+async def a_fast_source_stays_paired_through_two_faulty_frames(dut: Any) -> None:
+    harness = await _Harness.started(dut)
+    faults = [("short frame", harness.rig.height - 2), ("short line", 1)]
+    shots = [*(replace(harness.shot(fault, ["right"]), row=row) for fault, row in faults), harness.shot()]
+    harness.queue(shots, "left").set_pause_generator(cycle([False] + [True] * 7))
+    harness.queue(shots, "right")
     await harness.expect(shots)
 
 
