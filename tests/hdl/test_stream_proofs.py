@@ -1,5 +1,6 @@
 """Formal proofs of the stream contract, and broken blocks which show that each property can fail."""
 
+import re
 from functools import partial
 
 import pytest
@@ -94,3 +95,12 @@ def test_a_broken_block_fails_its_proof(name, mutation, violation, mutate):
 def test_a_block_that_holds_more_than_is_claimed_fails_its_proof():
     with pytest.raises(ProofFailure, match="capacity"):
         prove_stream_contract(SkidBuffer(8), capacity=2, latency=1)
+
+
+def test_a_counterexample_is_written_as_a_waveform(mutate, tmp_path, monkeypatch):
+    monkeypatch.setenv("STEREOFG_WAVES", str(tmp_path))
+    with pytest.raises(ProofFailure):
+        prove_stream_contract(mutate(SkidBuffer(8), impatient), capacity=3, latency=1)
+    waves = (tmp_path / "counterexample.vcd").read_text()
+    violations = re.search(r"(\S+) violations \$end", waves)[1]
+    assert re.search(rf"^b0*1\d* {re.escape(violations)}$", waves, re.M)
