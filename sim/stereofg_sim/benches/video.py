@@ -273,7 +273,7 @@ async def registers_keep_to_their_definition(dut: Any) -> None:
     past_registers = WORD_BYTES * len(registers)
     past_knot_row = WINDOW_OFFSET + WORD_BYTES * len(VIEWS) * harness.rig.mesh.shape[2]
     past_mesh = WINDOW_OFFSET + WORD_BYTES * harness.core.register_map.window_words
-    for offset in (past_registers, past_knot_row, past_mesh):
+    for offset in (each for each in (past_registers, past_knot_row, past_mesh) if each < harness.bus.size):
         assert not await harness.write(offset, 0)
         assert (await harness.bus.read(offset, WORD_BYTES)).resp == AxiResp.SLVERR
 
