@@ -80,7 +80,7 @@ def _build_core(name: str, changes: dict[str, Any]) -> "Build":
     placing = _given({option: changes.pop(option) for option in ("mhz", "seed")})
     placing.setdefault("mhz", CORES[name].mhz)
     _refuse(changes, "to --core")
-    return build_core(CORES[name].make(), **placing)
+    return build_core(CORES[name].make(), placer=CORES[name].placer, **placing)
 
 
 @click.command()

@@ -17,14 +17,20 @@ from stereofg_hdl.video import VideoCore
 class Core:
     make: Callable[[], wiring.Component]
     mhz: float  # that it must reach
+    placer: str | None = None  # if not nextpnr's default
 
 
 # The mesh is in RAM and can be written, so the video core's logic is the same for every rig of this step and lines.
 _ANY_RIG = RectifierParameters.identity(640, 400, step=16)
+# 80 lanes divide both 320 and 640. Only the normalizers get multipliers: nextpnr strands some of a full set far from
+# their registers, which holds the clock to 120 MHz.
+_FASTEST_CORRELATOR = partial(
+    SimilarityCore, SimilarityParameters(), max_width=640, lanes=80, beat_bins=8, multipliers=20
+)
 CORES = {
     "stereo": Core(partial(StereoCore, StereoParameters(disparities=64), max_width=640), 100),
-    "stereo-128": Core(partial(StereoCore, StereoParameters(disparities=128), max_width=640), 150),
-    "stereo-sgm": Core(partial(StereoCore, StereoParameters(disparities=64, aggregation="sgm"), max_width=640), 102),
-    "similarity": Core(partial(SimilarityCore, SimilarityParameters(), max_width=640, lanes=80, beat_bins=8), 150),
+    "stereo-128": Core(partial(StereoCore, StereoParameters(disparities=128), max_width=640), 175),
+    "stereo-sgm": Core(partial(StereoCore, StereoParameters(disparities=64, aggregation="sgm"), max_width=640), 115),
+    "similarity": Core(_FASTEST_CORRELATOR, 175, placer="static"),
     "video": Core(partial(VideoCore, StereoParameters(disparities=64), _ANY_RIG, lines=32), 150),
 }

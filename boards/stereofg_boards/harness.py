@@ -6,6 +6,8 @@ from amaranth.lib import io, wiring
 from amaranth.vendor import LatticeECP5Platform
 
 from stereofg_boards.toolchain import Build, build_bitstream
+from stereofg_hdl.similarity import SimilarityCore
+from stereofg_hdl.stereo import StereoCore
 
 
 class HarnessPlatform(LatticeECP5Platform):
@@ -26,7 +28,7 @@ class HarnessPlatform(LatticeECP5Platform):
 class Harness(Elaboratable):
     """Drives a core's inputs and reset from registers, and folds all of its outputs into one pin.
 
-    So every path through a port is timed, and none of the core can be optimised away. It adds about a LUT a port bit.
+    So every path through a port is timed, and none of the core can be optimized away. It adds about a LUT a port bit.
     """
 
     def __init__(self, core: wiring.Component) -> None:
@@ -52,6 +54,17 @@ class Harness(Elaboratable):
         return m
 
 
-def build_core(core: wiring.Component, *, mhz: float, seed: int = 1) -> Build:
+def frames_per_second(core: wiring.Component, mhz: float) -> dict[str, float]:
+    """The rates that report.json gives for a core: descriptors at 320x240, or disparities at 640x480."""
+    clocks = {}
+    if isinstance(core, SimilarityCore):
+        clocks = {"dense": core.frame_clocks(240, 320, stride=1), "stride-4": core.frame_clocks(240, 320, stride=4)}
+    elif isinstance(core, StereoCore):
+        clocks = {"disparity": core.frame_clocks(480, 640)}
+    return {work: mhz * 1e6 / count for work, count in clocks.items()}
+
+
+def build_core(core: wiring.Component, *, mhz: float, seed: int = 1, placer: str | None = None) -> Build:
     """Place and route `core` for the ECP5-85F. Raises `DeviceError` if it does not reach `mhz`."""
-    return build_bitstream(HarnessPlatform(mhz), Harness(core), seed=seed)
+    rates = frames_per_second(core, mhz)
+    return build_bitstream(HarnessPlatform(mhz), Harness(core), seed=seed, placer=placer, frames_per_second=rates)

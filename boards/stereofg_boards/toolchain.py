@@ -55,16 +55,18 @@ def build_bitstream(
     top: Elaboratable,
     *,
     seed: int = 1,
+    placer: str | None = None,
     frames_per_second: Mapping[str, float] = {},
     **overrides: Any,
 ) -> Build:
     """Build `top` for an ECP5 platform, or find it in the cache. `overrides` are Amaranth's, such as `add_preferences`.
 
+    `placer` names one of nextpnr's other than its default.
     `frames_per_second` has the rates that the design gives at its required clocks, for the report.
     Raises `DeviceError` if a tool fails, or if a clock misses timing or has no constraint.
     """
     options = _OPTIONS | overrides
-    options["nextpnr_opts"] += f" --seed {seed}"
+    options["nextpnr_opts"] += f" --seed {seed}" + (f" --placer {placer}" if placer else "")
     files = platform.prepare(top, "top", emit_src=False, verbose=True, **options).files
     versions = tool_versions(*_STEPS)
     folder = cached_build("bitstream", repr((versions, dict(files))), partial(_run_flow, files))

@@ -81,5 +81,5 @@ def test_faults(clocks, fault):
 @pytest.mark.full
 @pytest.mark.parametrize("name", CORES)
 def test_each_core_meets_its_clock(name):
-    report = build_core(CORES[name].make(), mhz=CORES[name].mhz).report
+    report = build_core(CORES[name].make(), mhz=CORES[name].mhz, placer=CORES[name].placer).report
     assert min(clock.achieved_mhz for clock in report.clocks.values()) >= CORES[name].mhz

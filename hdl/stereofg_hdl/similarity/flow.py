@@ -22,14 +22,6 @@ def count_items(m: Module, valid: ValueLike, modulus: int, name: str) -> tuple[S
     return place, last & valid
 
 
-def burst(m: Module, start: ValueLike, clocks: int, name: str) -> tuple[Signal, Signal, Value]:
-    """A flag that is set for `clocks` clocks after the strobe `start`, their count from 0, and a strobe on the last."""
-    running = Signal(name=f"{name}_running")
-    step, ends = count_items(m, running, clocks, name)
-    m.d.sync += running.eq(start | running & ~ends)
-    return running, step, ends
-
-
 def look_up(m: Module, shape: ShapeLike, table: Sequence[object], index: ValueLike, name: str) -> Value:
     """`table[index]`, 2 clocks later: one for the block RAM, and one for a register behind it."""
     m.submodules[name] = rom = memory.Memory(shape=shape, depth=len(table), init=table)

@@ -30,7 +30,7 @@ class BinMinima(wiring.Component):
     Latency: LATENCY clocks. It cannot stall.
     """
 
-    LATENCY, WRITE_CLOCKS = 3, 4
+    LATENCY, WRITE_CLOCKS = 4, 4
 
     def __init__(self, lanes: int) -> None:
         super().__init__({"command": In(COMMAND), "ssds": In(SSD_BITS).array(lanes), "o": Out(SSD_BITS)})
@@ -47,15 +47,18 @@ class BinMinima(wiring.Component):
         m.d.comb += bins.read_address.eq(address)
         stored = data.ArrayLayout(SSD_BITS, len(self.ssds))(register(m, bins.read_data, "stored"))
 
-        for lane, ssd in enumerate(self.ssds):
-            best = Signal(SSD_BITS, name=f"best_{lane}", reset_less=True)
+        for n, ssd in enumerate(self.ssds):
+            best = Signal(SSD_BITS, name=f"best_{n}", reset_less=True)
             with m.If(following.run.run_starts | less(ssd, best) ^ following.noise):
                 m.d.sync += best.eq(ssd)
-            wins = ~merging.run.merges | less(best, stored[lane]) ^ merging.noise
-            merged = register(m, Mux(wins, best, stored[lane]), f"merged_{lane}")
-            m.d.comb += bins.write_data.word_select(lane, SSD_BITS).eq(merged)
+            wins = ~merging.run.merges | less(best, stored[n]) ^ merging.noise
+            merged = register(m, Mux(wins, best, stored[n]), f"merged_{n}")
+            m.d.comb += bins.write_data.word_select(n, SSD_BITS).eq(merged)
 
-        m.d.comb += self.o.eq(register(m, Array(stored)[merging.read.lane], "minimum"))
+        # The lanes may lie far apart, so one is chosen in two steps: within each four, and then between the fours.
+        lane = merging.read.lane
+        fours = [register(m, Array(stored[n : n + 4])[lane[:2]], f"four_{n}") for n in range(0, len(stored), 4)]
+        m.d.comb += self.o.eq(register(m, Array(fours)[register(m, lane[2:], "four")], "minimum"))
         return m
 
 

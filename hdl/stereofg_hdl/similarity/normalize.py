@@ -14,8 +14,8 @@ from stereofg.parameters.similarity import (
     SSD_BITS,
 )
 from stereofg_hdl.memories import long_delay
-from stereofg_hdl.pipeline import less, register
-from stereofg_hdl.similarity.flow import burst, flow, look_up
+from stereofg_hdl.pipeline import delay, less, register
+from stereofg_hdl.similarity.flow import flow, look_up
 
 _MULTIPLIER_BITS = 17  # unsigned, on every family's 18-bit multipliers
 
@@ -37,7 +37,9 @@ class Reciprocal(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        dividing, _, ends = burst(m, self.i.valid, SCALE_BITS, "step")
+        # A division ends by itself, so nothing here needs the reset, whose net would have to reach every slice.
+        dividing, ends = Signal(reset_less=True), delay(m, self.i.valid, SCALE_BITS, "started")
+        m.d.sync += dividing.eq(self.i.valid | dividing & ~ends)
         divisor, remainder = Signal(SSD_BITS, reset_less=True), Signal(SSD_BITS, reset_less=True)
         digits = Signal(SCALE_BITS, reset_less=True)  # the numerator's leave at the top as the quotient's come in
         with m.If(dividing):
@@ -106,7 +108,7 @@ class Normalizer(wiring.Component):
         m.submodules.exponential = exponential = Exponential()
         noise = Mux(less(self.ssd, NOISE_FLOOR), NOISE_FLOOR, self.ssd)
         m.d.comb += reciprocal.i.payload.eq(register(m, noise, "floored"))
-        m.d.sync += reciprocal.i.valid.eq(self.noise)
+        m.d.comb += reciprocal.i.valid.eq(register(m, self.noise, "starts"))
         # The minima wait for as long as the division takes, so each meets the scale of its own pixel.
         m.d.comb += exponential.ssd.eq(long_delay(m, self.ssd, 1 + Reciprocal.LATENCY, "waiting"))
         m.d.comb += [exponential.scale.eq(reciprocal.o), self.bin.eq(exponential.o)]

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from stereofg.parameters.similarity import MARGIN, REACH, STRIDES, SimilarityParameters
 from stereofg_hdl.pipeline import delay, less, lesser, register
-from stereofg_hdl.similarity.flow import burst, look_up
+from stereofg_hdl.similarity.flow import count_items, look_up
 from stereofg_hdl.similarity.schedule import BIN_NUMBER_BITS, STEPS
 from stereofg_hdl.similarity.tiling import LINE_BITS, STRIDE, Tiling
 from stereofg_hdl.streams import SIZE_BITS, settings_stream
@@ -113,13 +113,13 @@ class Scanner(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         taken, half = self.i.valid & self.i.ready, Signal()
-        _, index, ends = burst(m, taken, len(STEPS), "step")
-        busy, tile = Signal(), Signal.like(self.i.payload, reset_less=True)
+        busy, scanning, tile = Signal(), Signal(), Signal.like(self.i.payload, reset_less=True)
+        index, ends = count_items(m, scanning, len(STEPS), "index")
         m.d.comb += [self.i.ready.eq(~busy), self.o.payload.eq(tile.marks)]
         with m.If(taken):
-            m.d.sync += [busy.eq(1), tile.eq(self.i.payload)]
+            m.d.sync += [busy.eq(1), scanning.eq(1), tile.eq(self.i.payload)]
         with m.If(ends):
-            m.d.sync += [self.o.valid.eq(1), half.eq(~half)]
+            m.d.sync += [scanning.eq(0), self.o.valid.eq(1), half.eq(~half)]
         with m.If(self.o.valid & self.o.ready):
             m.d.sync += [self.o.valid.eq(0), busy.eq(0)]
 

@@ -33,8 +33,8 @@ BENCHES = [
     _bench("28-lanes", 28, 1000, "^(?!.*video)"),
     _bench("40-lanes", 40, 640, "^(?!.*video)"),
     _bench("64-lanes", 64, 130, "^(?!.*video)"),  # its output is slower than its scan
-    _bench("128-lanes", 128, 300, "widest|stated|low_contrast", beat_bins=16),
-    _bench("80-lanes-video", 80, 640, "video|widest", beat_bins=8),
+    _bench("128-lanes", 128, 300, "widest|a_frame_takes|low_contrast", beat_bins=16),
+    _bench("80-lanes-video", 80, 640, "video|widest", beat_bins=8, multipliers=20),
 ]
 
 
@@ -92,7 +92,7 @@ async def size_stride_and_bits_change_between_frames(dut: Any, idle: float, stal
 @cocotb.test
 async def a_frame_taller_than_the_line_store(dut: Any) -> None:
     harness = await _Harness.started(dut, 0.1, 0.1)
-    await harness.check(textured_frame(2**LINE_BITS + 7, design().lanes, stride=4))
+    await harness.check(textured_frame(2**LINE_BITS + 39, design().lanes, stride=4))
 
 
 @cocotb.test
@@ -146,7 +146,7 @@ async def a_reset_drops_the_frame(dut: Any) -> None:
 @cocotb.test
 @cocotb.parametrize(stride=[1, 4])
 async def a_frame_takes_the_stated_clocks(dut: Any, stride: int) -> None:
-    harness, size = await _Harness.started(dut), (stride + 1, design().lanes + 1)
+    harness, size = await _Harness.started(dut), (stride + 1, 2 * design().lanes - 1)
     assert await harness.clocks_a_frame(*size, stride) == design().frame_clocks(*size, stride)
 
 
