@@ -93,6 +93,7 @@ system-packages: .venv/installed-extras
 	command -v c++ >/dev/null || missing="$$missing g++"; \
 	command -v chromium >/dev/null || command -v chromium-browser >/dev/null || missing="$$missing chromium"; \
 	$(BIN)/python -c 'import usb1; usb1.loadLibrary()' 2>/dev/null || missing="$$missing libusb-1.0-0"; \
+	command -v umockdev-wrapper >/dev/null || missing="$$missing umockdev"; \
 	$(install-missing)
 
 # For the PCIe driver's tests: QEMU, and Debian's newest kernel with its headers. That is unpacked, never installed.

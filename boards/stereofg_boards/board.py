@@ -1,116 +1,96 @@
-"""What a board file says, and the top level that is made from it."""
+"""What a board file says, and how its bitstream is built."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from ipaddress import IPv4Address
+from typing import Literal
 
 from amaranth.build import Platform
-from amaranth.hdl import ClockDomain, Elaboratable, Module, Signal, Value
-from amaranth.lib import io, wiring
-from amaranth.lib.cdc import FFSynchronizer, ResetSynchronizer
+from amaranth.lib import io
 
 from stereofg.backends.device.protocol import USB_ID
-from stereofg.parameters import SimilarityParameters, StereoParameters
-from stereofg_boards.links.uart import SerialLink
-from stereofg_boards.links.usb import ULPI_MHZ, UsbLink
-from stereofg_boards.pll import Pll
+from stereofg.backends.device.udp_format import DEFAULT_ADDRESS
+from stereofg.errors import InputError
+from stereofg_boards.links.ethernet import LINE_MHZ
+from stereofg_boards.links.usb import ULPI_MHZ
+from stereofg_boards.rates import frames_per_second
+from stereofg_boards.report import PinBudget
+from stereofg_boards.sizes import Sizes
 from stereofg_boards.toolchain import Build, build_bitstream
-from stereofg_hdl.device import Device, DeviceConfig
+from stereofg_boards.top import Top
+from stereofg_hdl.device import DeviceConfig
 
-_PHY_RESET_SECONDS = 1e-3
+# A USB3300 drives its outputs 5 ns after its clock, and needs its inputs 5 ns before the next.
+_ULPI_PINS = PinBudget(clock="link_clk", period_ns=1000 / ULPI_MHZ, arrival_ns=5.0, setup_ns=5.0)
+# The FPGA reads its flash at 2.4 MHz unless told otherwise, which takes 5 s or more: longer than the driver waits.
+_FLASH_MHZ = "38.8"
 
 
-def sized_config(word_bits: int, disparities: int, aggregation: str, max_width: int, lanes: int) -> DeviceConfig:
-    """No disparities leave the stereo core out, and no lanes the correlator."""
-    return DeviceConfig(
-        stereo=StereoParameters(disparities=disparities, aggregation=aggregation) if disparities else None,
-        similarity=SimilarityParameters() if lanes else None,
-        max_width=max_width,
-        lanes=lanes,
-        word_bits=word_bits,
-    )
+@dataclass(frozen=True)
+class _Link:
+    word_bits: int
+    mhz: float  # of the link's logic and the device's ports
+    # Amaranth drops a clock constraint on a pin that is not declared as a clock, so these are given as text.
+    preferences: str = ""
+    pin_budget: PinBudget | None = None
+
+
+_LINKS = {
+    "serial": _Link(8, 25),
+    "usb": _Link(8, ULPI_MHZ, f'FREQUENCY PORT "ulpi_0__clk__io" {ULPI_MHZ} MHZ;', _ULPI_PINS),
+    "ethernet": _Link(32, 50, f'FREQUENCY PORT "eth_rgmii_0__rx_clk__io" {LINE_MHZ} MHZ;'),
+}
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """A USB chip that a board may have on its debug port."""
+
+    usb_id: tuple[int, int]
+    arguments: tuple[str, ...]  # with which openFPGALoader uses it
+    uart_interface: int  # which of its serial ports leads to the FPGA, counting from 0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Board:
-    """An ECP5 board. Its platform has the resource "ulpi" for the link "usb", or "uart" for "serial"."""
+class Board(Sizes):
+    """An ECP5 board. Its platform has the resource "ulpi", "eth_rgmii" or "uart", as its link needs."""
 
     platform: Callable[[], Platform]
-    link: Literal["usb", "serial"]
-    mhz: float  # of the device
-    lanes: int  # of the correlator
+    link: Literal["usb", "ethernet", "serial"]
     leds: Callable[[Platform], Sequence[io.PortLike]]  # running, link up, busy
     programmer: str  # openFPGALoader's name for the board
-    disparities: int = 64
-    aggregation: str = "box"
-    max_width: int = 640
+    bridges: Sequence[Bridge] = ()
+    high_pins: Callable[[Platform], Sequence[io.PortLike]] = lambda platform: ()  # to be driven high
     usb_id: tuple[int, int] = USB_ID
+    usb_serial: str = "0001"
+    ip_address: IPv4Address = DEFAULT_ADDRESS
     seed: int = 1  # of the placer
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,30}", self.usb_serial):
+            raise InputError(f"{self.usb_serial!r} is not a serial number: use 1 to 30 letters, digits, - and _")
+        address = self.ip_address
+        if address.is_multicast or address.is_loopback or address.is_reserved or address.packed[-1] in (0, 255):
+            raise InputError(f"{address} cannot be a board's address: take a free one such as {DEFAULT_ADDRESS}")
 
     @property
     def config(self) -> DeviceConfig:
-        return sized_config(8, self.disparities, self.aggregation, self.max_width, self.lanes)
+        return self.device_config(word_bits=_LINKS[self.link].word_bits, packed=True)
+
+    @property
+    def clocks(self) -> dict[str, float]:
+        """The frequency in MHz of the link's domain, and of each core's."""
+        return {"link": _LINKS[self.link].mhz, **self.core_clocks}
 
     def build(self) -> Build:
-        # Amaranth drops a clock constraint on a pin that is not declared as a clock, so this one is given as text.
-        preferences = f'FREQUENCY PORT "ulpi_0__clk__io" {ULPI_MHZ} MHZ;' if self.link == "usb" else ""
-        return build_bitstream(self.platform(), Top(self), seed=self.seed, add_preferences=preferences)
-
-
-def _buffer(m: Module, direction: str, port: io.PortLike) -> io.Buffer:
-    buffer = io.Buffer(direction, port)
-    m.submodules += buffer
-    return buffer
-
-
-class Top(Elaboratable):
-    def __init__(self, board: Board) -> None:
-        self._board = board
-
-    def elaborate(self, platform: Platform) -> Module:
-        m = Module()
-        board = self._board
-        m.domains.sync = ClockDomain()
-        m.submodules.pll = pll = Pll(platform.default_clk_frequency / 1e6, board.mhz)
-        m.d.comb += pll.clock.eq(_buffer(m, "i", platform.request(platform.default_clk, dir="-")).i)
-        m.submodules.device = device = Device(board.config)
-        link, link_up = self._usb(m, platform) if board.link == "usb" else self._serial(m, platform)
-        m.submodules.link = link
-        wiring.connect(m, link.o, device.i)
-        wiring.connect(m, device.o, link.i)
-
-        ticks = Signal(range(int(board.mhz * 1e6)))
-        m.d.sync += ticks.eq(ticks + 1)
-        for led, state in zip(board.leds(platform), (ticks[-1], link_up, device.busy), strict=True):
-            m.d.sync += _buffer(m, "o", led).o.eq(state)
-        return m
-
-    def _serial(self, m: Module, platform: Platform) -> tuple[Any, Value]:
-        pins, link = platform.request("uart", dir="-"), SerialLink(self._board.mhz * 1e6)
-        heard = Signal()
-        m.d.comb += [link.rx.eq(_buffer(m, "i", pins.rx).i), _buffer(m, "o", pins.tx).o.eq(link.tx)]
-        m.d.sync += heard.eq(heard | link.o.valid)
-        return link, heard
-
-    def _usb(self, m: Module, platform: Platform) -> tuple[Any, Value]:
-        pins, link = platform.request("ulpi", dir="-"), UsbLink(self._board.usb_id)
-        # The PHY makes its domain's clock and stops it in reset, so that reset is timed by the other clock.
-        timer = Signal(int(self._board.mhz * 1e6 * _PHY_RESET_SECONDS).bit_length() + 1)
-        with m.If(~timer[-1]):
-            m.d.sync += timer.eq(timer + 1)
-        m.domains.usb = usb = ClockDomain()
-        usb.clk.attrs["keep"] = 1  # so that reports call it by this name
-        m.submodules.usb_reset = ResetSynchronizer(~timer[-1], domain="usb")
-        high_speed, data = Signal(), _buffer(m, "io", pins.data)
-        m.submodules.high_speed = FFSynchronizer(link.high_speed, high_speed)
-        m.d.comb += [
-            usb.clk.eq(_buffer(m, "i", pins.clk).i),
-            _buffer(m, "o", pins.rst).o.eq(~timer[-1]),
-            link.ulpi.dir.eq(_buffer(m, "i", pins.dir).i),
-            link.ulpi.nxt.eq(_buffer(m, "i", pins.nxt).i),
-            _buffer(m, "o", pins.stp).o.eq(link.ulpi.stp),
-            link.ulpi.data_i.eq(data.i),
-            data.o.eq(link.ulpi.data_o),
-            data.oe.eq(link.ulpi.data_oe),
-        ]
-        return link, high_speed
+        link, top = _LINKS[self.link], Top(self)
+        return build_bitstream(
+            self.platform(),
+            top,
+            seed=self.seed,
+            frames_per_second=frames_per_second(top.device, self.clocks, self.link),
+            pin_budget=link.pin_budget,
+            add_preferences=link.preferences,
+            ecppack_opts=f"--compress --freq {_FLASH_MHZ}",
+        )

@@ -1,11 +1,9 @@
 """`stereofg build` and `stereofg flash`."""
 
-import os
-import shutil
-import subprocess
+import logging
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,16 +16,24 @@ from stereofg_boards.boards import board_names, load_board
 
 if TYPE_CHECKING:
     from stereofg_boards.board import Board
+    from stereofg_boards.programmer import Programmer
     from stereofg_boards.toolchain import Build
 
+log = logging.getLogger("stereofg.flash")
+
 _VIVADO_BOARD = "litefury"
+_MHZ = click.FloatRange(25, 400)
+_LINK_OPTIONS = {"usb_id": "usb", "usb_serial": "usb", "ip_address": "ethernet"}
 _CHANGES = (
     click.option("--disparities", type=int, help="The most that a request may search; 0 leaves stereo out."),
     click.option("--aggregation", type=click.Choice(AGGREGATIONS), help="How the stereo core sums its costs."),
     click.option("--max-width", type=int, help="The widest frame."),
     click.option("--lanes", type=int, help="Lanes of the correlator, a multiple of 4; 0 leaves it out."),
-    click.option("--mhz", type=click.FloatRange(25, 200), help="The device's clock."),
+    click.option("--mhz", type=_MHZ, help="The stereo core's clock, and a limit on the correlator's."),
+    click.option("--correlator-mhz", type=_MHZ, help="The correlator's clock."),
     click.option("--usb-id", metavar="VID:PID", help="The board's USB ID, in hexadecimal."),
+    click.option("--usb-serial", metavar="TEXT", help="The board's USB serial number."),
+    click.option("--ip-address", type=IPv4Address, metavar="A.B.C.D", help="The board's address on Ethernet."),
     click.option("--seed", type=click.IntRange(0, 2**31), help="The placer's seed: try another if timing is missed."),
 )
 
@@ -54,22 +60,19 @@ def _changed_board(name: str, changes: dict[str, Any]) -> "Board":
 
     warnings.simplefilter("ignore", UnusedElaboratable)  # a refused option leaves a design half made
     board = load_board(name)
+    foreign = {option: changes[option] for option, link in _LINK_OPTIONS.items() if link != board.link}
+    _refuse(foreign, f"to a board on {board.link}")
     if board.link == "usb":
         changes = changes | {"usb_id": parse_id(changes["usb_id"])}
-    else:
-        _refuse({"usb_id": changes["usb_id"]}, "to a serial link")
-    return replace(board, **_given(changes))
+    return board.changed(**_given(changes))
 
 
 def _write_vivado_project(out: Path, changes: dict[str, Any]) -> None:
-    from stereofg_boards.board import sized_config
-    from stereofg_boards.litefury import CONFIG, write_project
+    from stereofg_boards.litefury import SIZES, WORD_BITS, write_project
 
-    _refuse({name: changes.pop(name) for name in ("mhz", "usb_id", "seed")}, "to the LiteFury")
-    built = CONFIG.capabilities
-    sizes: dict[str, Any] = {name: getattr(built, name) for name in ("word_bits", "disparities", "max_width", "lanes")}
-    sizes["aggregation"] = AGGREGATIONS[built.aggregation]
-    write_project(out, sized_config(**sizes | _given(changes)))
+    _refuse({name: changes.pop(name) for name in (*_LINK_OPTIONS, "seed")}, "to the LiteFury")
+    sizes = SIZES.changed(**_given(changes))
+    write_project(out, sizes.device_config(word_bits=WORD_BITS, packed=False), sizes.core_clocks)
 
 
 def _build_core(name: str, changes: dict[str, Any]) -> "Build":
@@ -117,23 +120,34 @@ def build(board: str | None, core: str | None, out: Path | None, **changes: Any)
 @click.option(
     "--bitstream", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Load this; do not build."
 )
-@click.option("--programmer", metavar="NAME", help="openFPGALoader's name for the board, such as ecpix5_r03.")
+@click.option("--programmer", metavar="NAME", help="openFPGALoader's name for the board, if it is not found.")
 @_with_changes
 def flash(board: str, permanent: bool, bitstream: Path | None, programmer: str | None, **changes: Any) -> None:
     """Load a board through openFPGALoader, building its bitstream first if that is not in the cache."""
+    from stereofg_boards.programmer import find_programmer
+
     if board == _VIVADO_BOARD:
         raise InputError(f"the LiteFury needs Vivado: `stereofg build --board {board}` writes its project")
     chosen = _changed_board(board, changes)
-    loader = shutil.which(os.environ.get("OPENFPGALOADER") or "openFPGALoader")
-    if loader is None:
-        raise DeviceError("openFPGALoader is not installed: take it from your system's packages or from conda-forge")
     if bitstream:
         _refuse(changes, "to a ready bitstream")
+    loader = find_programmer(chosen, programmer)
     bitstream = bitstream or chosen.build().bitstream
-    target = "--write-flash" if permanent else "--write-sram"
-    if subprocess.run([loader, "--board", programmer or chosen.programmer, target, bitstream.resolve()]).returncode:
-        raise DeviceError(
-            "openFPGALoader failed: check the cable to the board's debug port, and your permission to use it"
-        )
-    link = "usb:{:04x}:{:04x}".format(*chosen.usb_id) if chosen.link == "usb" else "serial:PORT"
-    click.echo(f"Loaded {bitstream}. Check it with `stereofg doctor --backend {link}`.")
+    loader.load(bitstream, permanent=permanent)
+    click.echo(f"Loaded {bitstream}. Check it with `stereofg doctor --backend {_await_backend(chosen, loader)}`.")
+
+
+def _await_backend(board: "Board", loader: "Programmer") -> str:
+    """The name of the back end that reaches a board that was just loaded."""
+    from stereofg_boards.programmer import await_usb
+
+    if board.link == "ethernet":
+        return f"udp:{board.ip_address}"
+    if board.link == "serial":
+        return f"serial:{loader.serial_port() or 'PORT'}"
+    address = "{:04x}:{:04x}".format(*board.usb_id)
+    try:
+        await_usb(address)
+    except DeviceError as error:
+        log.warning("The board is loaded, but cannot be used yet. %s", error)
+    return f"usb:{address}"

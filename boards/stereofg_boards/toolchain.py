@@ -14,7 +14,7 @@ from amaranth.hdl import Elaboratable
 
 from stereofg.errors import DeviceError
 from stereofg.media.drafts import replacing
-from stereofg_boards.report import UNCONSTRAINED_MHZ, Report
+from stereofg_boards.report import UNCONSTRAINED_MHZ, PinBudget, Report
 from stereofg_hdl.cache import cached_build
 from stereofg_hdl.yowasp import run_tool, tool_versions
 
@@ -57,13 +57,15 @@ def build_bitstream(
     seed: int = 1,
     placer: str | None = None,
     frames_per_second: Mapping[str, float] = {},
+    pin_budget: PinBudget | None = None,
     **overrides: Any,
 ) -> Build:
     """Build `top` for an ECP5 platform, or find it in the cache. `overrides` are Amaranth's, such as `add_preferences`.
 
     `placer` names one of nextpnr's other than its default.
     `frames_per_second` has the rates that the design gives at its required clocks, for the report.
-    Raises `DeviceError` if a tool fails, or if a clock misses timing or has no constraint.
+    Raises `DeviceError` if a tool fails, if a clock misses timing or has no constraint, or if a path
+    exceeds the `pin_budget`.
     """
     options = _OPTIONS | overrides
     options["nextpnr_opts"] += f" --seed {seed}" + (f" --placer {placer}" if placer else "")
@@ -72,7 +74,7 @@ def build_bitstream(
     folder = cached_build("bitstream", repr((versions, dict(files))), partial(_run_flow, files))
 
     report = Report.from_nextpnr(
-        json.loads((folder / "nextpnr.json").read_text()), part=platform.device, tools=versions
+        json.loads((folder / "nextpnr.json").read_text()), part=platform.device, tools=versions, pin_budget=pin_budget
     )
     report = replace(report, frames_per_second={work: round(rate, 2) for work, rate in frames_per_second.items()})
     with replacing(folder / "report.json") as draft:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import ClockDomain, ClockSignal, DomainRenamer, Module, Shape, Signal
+from amaranth import ClockDomain, ClockSignal, DomainRenamer, Module, Shape, Signal, Value
 from amaranth.hdl import ShapeLike
-from amaranth.lib import stream, wiring
+from amaranth.lib import memory, stream, wiring
 from amaranth.lib.cdc import FFSynchronizer
-from amaranth.lib.fifo import AsyncFIFO
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from stereofg_hdl.streams import SkidBuffer
 
@@ -16,7 +16,8 @@ from stereofg_hdl.streams import SkidBuffer
 class Crossing(wiring.Component):
     """Ports: `i` in the domain `source` and `o` in the domain `sink`, both registered, with `depth` items between.
 
-    A reset must cover both domains, as `SharedReset` does. Rate: an item a clock of the slower one, from a depth of 16.
+    `depth` is a power of two from 4. Rate: an item a clock of the slower domain, from a depth of 16. A reset must cover
+    both domains, as `SharedReset` does. Amaranth's AsyncFIFO needs no such help, but is too slow for a core's clock.
     """
 
     def __init__(self, shape: ShapeLike, *, source: str, sink: str, depth: int = 16) -> None:
@@ -25,15 +26,34 @@ class Crossing(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        width = Shape.cast(self._shape).width
         m.submodules.front = front = DomainRenamer(self._source)(SkidBuffer(self._shape))
-        m.submodules.fifo = fifo = AsyncFIFO(width=width, depth=self._depth, w_domain=self._source, r_domain=self._sink)
         m.submodules.back = back = DomainRenamer(self._sink)(SkidBuffer(self._shape))
         wiring.connect(m, wiring.flipped(self.i), front.i)
-        m.d.comb += [fifo.w_data.eq(front.o.payload), fifo.w_en.eq(front.o.valid), front.o.ready.eq(fifo.w_rdy)]
-        m.d.comb += [back.i.payload.eq(fifo.r_data), back.i.valid.eq(fifo.r_rdy), fifo.r_en.eq(back.i.ready)]
         wiring.connect(m, back.o, wiring.flipped(self.o))
+
+        bits = exact_log2(self._depth) + 1  # one more than an address, to tell full from empty
+        put, put_gray = _gray_counter(m, bits, front.o.valid & front.o.ready, self._source)
+        got, got_gray = _gray_counter(m, bits, back.i.valid & back.i.ready, self._sink)
+        put_seen, got_seen = Signal(bits), Signal(bits)
+        m.submodules.put = FFSynchronizer(put_gray, put_seen, o_domain=self._sink)
+        m.submodules.got = FFSynchronizer(got_gray, got_seen, o_domain=self._source)
+        a_lap_ahead = got_seen ^ 0b11 << bits - 2
+        m.d.comb += [front.o.ready.eq(put_gray != a_lap_ahead), back.i.valid.eq(got_gray != put_seen)]
+
+        m.submodules.items = items = memory.Memory(shape=Shape.cast(self._shape), depth=self._depth, init=[])
+        write, read = items.write_port(domain=self._source), items.read_port(domain="comb")
+        m.d.comb += [write.addr.eq(put), write.data.eq(front.o.payload), write.en.eq(front.o.ready)]
+        m.d.comb += [read.addr.eq(got), back.i.payload.eq(read.data)]
         return m
+
+
+def _gray_counter(m: Module, bits: int, step: Value, domain: str) -> tuple[Signal, Signal]:
+    """A count, and the same in Gray code, of which only one bit changes at a time."""
+    count, gray = Signal(bits), Signal(bits)
+    following = (count + 1)[:bits]
+    with m.If(step):
+        m.d[domain] += [count.eq(following), gray.eq(following ^ following[1:])]
+    return count, gray
 
 
 class SharedReset(wiring.Component):
@@ -45,7 +65,7 @@ class SharedReset(wiring.Component):
         remote: a reset for each of `domains`, from a register of that domain.
     """
 
-    _STAGES = 3  # an AsyncFIFO's pointers need so many clocks to settle on both sides
+    _STAGES = 3  # a Crossing's counters need so many clocks to show on its other side
 
     def __init__(self, domains: Sequence[str]) -> None:
         self._domains = domains

@@ -108,7 +108,9 @@ class DownloadPacker(wiring.Component):
 
 
 class DmaDevice(wiring.Component):
-    """A `Device` with 128-bit words between an `UploadFilter` and a `DownloadPacker`. It takes the `domains`.
+    """A `Device` with 128-bit words between an `UploadFilter` and a `DownloadPacker`.
+
+    `domains` are the `Device`'s arguments that name its cores' domains.
 
     Ports
         s_axis: AXI-Stream from the DMA reader.
@@ -119,7 +121,7 @@ class DmaDevice(wiring.Component):
 
     def __init__(self, config: DeviceConfig, **domains: str) -> None:
         check_choice("word width for PCIe", config.word_bits, [WORD_BITS])
-        self.config, self._domains = config, domains
+        self.config, self.device = config, Device(config, **domains)
         registers = {"enable": In(1), "accepted": Out(COUNTER_BITS), "consumed": In(COUNTER_BITS)}
         super().__init__({**slave_port("s_axis", WORD_BITS), **master_port("m_axis", WORD_BITS), **registers})
 
@@ -131,7 +133,7 @@ class DmaDevice(wiring.Component):
         blocks: dict[str, wiring.Component] = {
             "inlet": (inlet := SkidBuffer(WORD_BITS)),
             "uploads": (uploads := UploadFilter()),
-            "device": Device(self.config, **self._domains),
+            "device": self.device,
             "downloads": (downloads := DownloadPacker()),
             "outlet": (outlet := SkidBuffer(WORD_BITS)),
         }

@@ -34,7 +34,7 @@ class Bench:
 
     `design` makes the component and must pickle: a class, or a `functools.partial` of one. `tests` is a regular
     expression that picks tests by name. `simulator` is a preference: Icarus starts at once, Verilator runs faster.
-    `full` marks a long bench.
+    `full` marks a long bench. `library` returns the RTLIL of modules that the design instantiates.
     """
 
     name: str
@@ -43,6 +43,7 @@ class Bench:
     tests: str | None = None
     simulator: str = "verilator"
     full: bool = False
+    library: Callable[[], str] = str
 
     def run(self, report: ElementTree.Element | None = None) -> int:
         """Build, run, and return the number of tests, all of which passed. Otherwise raise `BenchFailure`.
@@ -51,7 +52,7 @@ class Bench:
         """
         simulator = choose_simulator(self.simulator)
         waves = os.environ.get("STEREOFG_WAVES")
-        build = compile_design(simulator, to_rtlil(self.design(), TOP), waves=bool(waves))
+        build = compile_design(simulator, to_rtlil(self.design(), TOP) + self.library(), waves=bool(waves))
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             self._simulate(simulator, build, folder, waves=bool(waves))

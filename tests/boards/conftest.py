@@ -1,12 +1,17 @@
 """A stand-in for libusb, whose one board is any object that takes and gives bulk packets."""
 
+import sys
 from collections import deque
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import usb1
 
 from stereofg.backends.device import protocol
+
+# The far ends of the links. Simulators and other processes import them too, so they are found by plain names.
+sys.path.append(str(Path(__file__).parent / "peers"))
 
 
 class Transfer:
@@ -44,7 +49,7 @@ class Bus:
         self.port = None
         self.usb_id, self.interface, self.speed = protocol.USB_ID, protocol.USB_INTERFACE, usb1.SPEED_HIGH
         self.open_error = self.claim_error = None
-        self.unplugged = False
+        self.unplugged, self.serial_number, self.others = False, "0001", []
         self.queues = {0x01: deque(), 0x81: deque()}
         self.seconds = 0.0  # the transport's clock, which moves only while nothing else does
 
@@ -52,7 +57,7 @@ class Bus:
         return SimpleNamespace(open=lambda: self)
 
     def getDeviceList(self, skip_on_error):
-        return [] if self.unplugged else [self]
+        return [*self.others] if self.unplugged else [*self.others, self]
 
     def handleEventsTimeout(self, tv):
         """Write for as long as the board takes packets, and only then read: the order that fills its buffers."""
@@ -85,6 +90,9 @@ class Bus:
 
     def iterSettings(self):
         return [SimpleNamespace(getClassTuple=lambda: self.interface[:2], getProtocol=lambda: self.interface[2])]
+
+    def getSerialNumber(self):
+        return self.serial_number
 
     def getDeviceSpeed(self):
         return self.speed
@@ -126,6 +134,7 @@ def usb_bus(monkeypatch):
     monkeypatch.setattr(usb1, "USBContext", bus.context)
     monkeypatch.setattr("stereofg.backends.device.usb_link.time", bus)
     monkeypatch.setattr("stereofg.backends.device.driver.time", bus)
+    monkeypatch.setattr("stereofg_boards.programmer.time", bus)
     monkeypatch.setattr("stereofg.backends.selection.SEARCHED_LINKS", ("usb",))
     monkeypatch.delenv("STEREOFG_USB_ID", raising=False)
     return bus

@@ -102,8 +102,8 @@ def test_clock_groups_are_set_once_the_pcie_core_has_defined_its_clocks(project)
     commands = re.findall(r"^set_clock_groups -asynchronous (.*)", linked, re.M)
     groups = [[set(nets.split()) for nets in re.findall(r"-group \[clocks_of \{(.*?)\}", line)] for line in commands]
     link_clocks = {"pcie_clk", "clk125_clk", "clk250_clk", "userclk1_clk", "userclk2_clk"}
-    assert groups == [[{"sys_clk"}, link_clocks], [{"clk125_clk"}, {"clk250_clk"}]]
-    assert {"sys_clk", *link_clocks} <= kept_nets(gateware)
+    assert groups == [[{"sys_clk"}, link_clocks], [{"clk125_clk"}, {"clk250_clk"}], [{"sys_clk"}, {"stereo_clk"}]]
+    assert {"sys_clk", "stereo_clk", *link_clocks} <= kept_nets(gateware)
 
 
 def test_the_select_input_of_the_clock_multiplexer_is_a_false_path(project):

@@ -3,7 +3,9 @@
 import os
 import select
 import threading
+import time
 import tty
+import zlib
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from amaranth.lib import stream, wiring
 
 from stereofg import DeviceError
 from stereofg.backends.device import protocol
+from stereofg.backends.device.driver import DeviceBackend
 from stereofg.backends.device.messages import Exchange
 from stereofg.backends.device.serial_link import SerialTransport
 from stereofg.backends.interface import Request
@@ -51,16 +54,21 @@ class Bridge(threading.Thread):
         self.master, self.slave = os.openpty()
         tty.setraw(self.slave)
         self.port, self.stop, self.heard = os.ttyname(self.slave), threading.Event(), b""
+        self.idle, self.given = threading.Event(), 0
 
     def run(self):
         busy = 0
         while not self.stop.is_set():
             data = os.read(self.master, 256) if select.select([self.master], [], [], 0 if busy else 0.05)[0] else b""
             if data or busy:
+                self.idle.clear()
                 levels = self.waveform(data) if data else b"\1" * 2000
                 reply = self.decode(self.design.run(levels, len(levels))[1])
                 os.write(self.master, reply)
+                self.given += len(reply)
                 busy = 3 if data or reply else busy - 1
+            else:
+                self.idle.set()
 
     def waveform(self, data):
         bits = np.unpackbits(np.frombuffer(data, np.uint8)[:, None], axis=1, bitorder="little")
@@ -92,7 +100,7 @@ def bridge(monkeypatch):
 
 
 def frame(rows, cols):
-    left = np.random.default_rng(rows).choice(np.uint8([0xA5, 1, 2, 10, 13, 17, 19, 255]), (rows, cols))
+    left = np.random.default_rng(rows).choice(np.uint8([0xA5, 1, 2, 3, 10, 13, 17, 19, 255]), (rows, cols))
     return Request(left, np.roll(left, -2, axis=1), STEREO)
 
 
@@ -108,13 +116,49 @@ def test_a_frame_larger_than_the_receive_buffer(bridge):
         check(backend, request)
 
 
-def test_escapes_in_a_reply_and_a_host_killed_mid_frame(bridge, monkeypatch):
-    monkeypatch.setattr("secrets.randbits", lambda bits: 0x02A501A5)  # the sequence number comes back in each reply
+def test_a_host_that_stalls_is_sent_no_more_than_its_buffer_holds(bridge):
+    """Linux keeps 4,095 bytes for a program that is not reading, and a bridge chip a few hundred."""
+    request = frame(120, 64)
+    transport = SerialTransport(bridge.port)
+    with DeviceBackend(transport) as backend:
+        backend.submit(request)
+        before = bridge.given
+        while transport._send():
+            pass
+        time.sleep(0.1)
+        bridge.idle.wait()
+        assert 3000 < bridge.given - before < 4096 < backend._exchanges[0].reply_bytes
+        np.testing.assert_array_equal(backend.collect().disparity, SoftwareBackend("golden").run(request).disparity)
+        assert backend.faults == 0
+
+
+def test_the_released_bitstream_gets_a_query_that_it_can_read(monkeypatch):
+    """It knows no escapes from the host. It finds the header after the reset, and echoes the sequence number."""
+    monkeypatch.setattr("secrets.randbits", lambda bits: 0xA5A5A5A4 & 2**bits - 1)
+    monkeypatch.setattr(SerialTransport, "patience", 5.0)
+    master, slave = os.openpty()
+
+    def answer():
+        heard = b""
+        while len(heard.partition(b"\xffSFGh")[2]) < 252:
+            heard += os.read(master, 4096)
+        body = (b"SFGt" + heard.partition(b"\xffSFGh")[2][:4] + b"\1\0\1\0").ljust(252, b"\0")
+        os.write(master, (body + zlib.crc32(body).to_bytes(4, "little")).replace(b"\xa5", b"\xa5\1"))
+
+    threading.Thread(target=answer, daemon=True).start()
+    with pytest.raises(DeviceError, match="flash it again"):
+        open_backend(f"serial:{os.ttyname(slave)}", frame(1, 1))
+    os.close(master)
+    os.close(slave)
+
+
+def test_escapes_in_a_reply_and_a_host_killed_mid_frame(bridge):
     killed = SerialTransport(bridge.port)
-    killed.write(Exchange(frame(90, 40), 0, 8).upload[:4501])
+    killed.write(protocol.RESET + Exchange(frame(90, 40), 0, 8).upload[:4501])
     assert killed.read()
     killed.close()
     with open_backend(f"serial:{bridge.port}", frame(1, 1)) as backend:
+        backend._sequence = 0x02A501A4  # the next one comes back in each packet of the reply
         check(backend, frame(9, 21))
 
 

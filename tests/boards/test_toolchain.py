@@ -9,9 +9,11 @@ from amaranth.lib import io
 from stereofg.errors import DeviceError
 from stereofg_boards.cores import CORES
 from stereofg_boards.harness import HarnessPlatform, build_core
-from stereofg_boards.report import UNCONSTRAINED_MHZ, Report
+from stereofg_boards.report import UNCONSTRAINED_MHZ, PinBudget, Report
 from stereofg_boards.toolchain import build_bitstream
 from stereofg_hdl.similarity.normalize import Exponential
+
+CELLS = dict.fromkeys(("TRELLIS_COMB", "TRELLIS_FF", "DP16KD", "MULT18X18D"), {"used": 1, "available": 2})  # noqa: RUF024
 
 
 class Counters(Elaboratable):
@@ -73,9 +75,30 @@ def test_a_failing_tool_is_named_with_its_error():
     ],
 )
 def test_faults(clocks, fault):
-    cells = dict.fromkeys(("TRELLIS_COMB", "TRELLIS_FF", "DP16KD", "MULT18X18D"), {"used": 1, "available": 2})  # noqa: RUF024
-    (found,) = Report.from_nextpnr({"fmax": clocks, "utilization": cells}, part="", tools={}).faults()
+    (found,) = Report.from_nextpnr({"fmax": clocks, "utilization": CELLS}, part="", tools={}).faults()
     assert fault in found
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "delay_ns", "fault"),
+    [
+        ("<async>", "<async>", 3.6, None),
+        ("<async>", "<async>", 3.8, "pin to pin takes 3.8 ns and may take 3.67"),
+        ("<async>", "posedge $glbnet$phy$TRELLIS_IO_IN", 9, "pin to register takes 9 ns"),
+        ("posedge $glbnet$phy$TRELLIS_IO_IN", "<async>", 9, "register to pin takes 9 ns"),
+        ("posedge $glbnet$leds", "<async>", 9, None),
+    ],
+)
+def test_a_path_to_or_from_a_pin_is_reported_and_held_to_its_budget(start, end, delay_ns, fault):
+    clock = "posedge $glbnet$phy$TRELLIS_IO_IN"
+    delays = dict.fromkeys([("<async>", "<async>"), ("<async>", clock), (clock, "<async>")], 1) | {
+        (start, end): delay_ns
+    }
+    paths = [{"from": a, "to": b, "path": [{"delay": ns / 2}] * 2} for (a, b), ns in delays.items()]
+    routed = {"fmax": {"phy": {"constraint": 60, "achieved": 99}}, "utilization": CELLS, "critical_paths": paths}
+    report = Report.from_nextpnr(routed, part="", tools={}, pin_budget=PinBudget("phy", 1000 / 60, 5, 5))
+    assert set(json.loads(report.to_json())["pin_paths"]) == {"pin to register", "register to pin", "pin to pin"}
+    assert [fault in found for found in report.faults()] == [True] * bool(fault)
 
 
 @pytest.mark.full

@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,12 +9,12 @@ import usb1
 from click.testing import CliRunner
 
 from stereofg import DeviceError
-from stereofg.backends.device import protocol
 from stereofg.backends.device.selftest import textured_request
 from stereofg.backends.device.usb_link import UsbTransport, parse_id
 from stereofg.backends.selection import open_backend
 from stereofg.cli import main
 from stereofg.parameters import StereoParameters
+from stereofg_boards.boards import board_names, load_board
 
 REAL_CLASSES = (usb1.USBContext, usb1.USBDevice, usb1.USBDeviceHandle, usb1.USBTransfer)
 SILENT = SimpleNamespace(send=lambda packet: False, fetch=lambda: None, clear_halt=lambda endpoint: None)
@@ -63,12 +62,38 @@ def test_an_unplugged_board_is_waited_for_but_not_for_ever(usb_bus):
     assert 1 < usb_bus.seconds < 5
 
 
-def test_the_udev_rule_that_the_message_names_covers_the_default_id(usb_bus):
+def test_the_command_that_the_message_names_prints_a_rule_for_the_board_and_its_bridges(usb_bus, monkeypatch):
     usb_bus.open_error = usb1.USBErrorAccess()
-    with pytest.raises(DeviceError) as error:
+    with pytest.raises(DeviceError, match="udevadm trigger") as error:
         UsbTransport()
-    rule = Path(re.search(r"copy (.*) to", str(error.value))[1]).read_text()
-    assert 'ATTR{{idVendor}}=="{:04x}", ATTR{{idProduct}}=="{:04x}"'.format(*protocol.USB_ID) in rule
+    assert "plug" not in str(error.value)
+    monkeypatch.setenv("STEREOFG_USB_ID", "1d50:615b")
+    rule = CliRunner().invoke(main, re.search(r"`stereofg (.*?) \|", str(error.value))[1].split()).stdout
+    assert 'ATTR{idVendor}=="1d50", ATTR{idProduct}=="615b"' in rule
+    products = re.search(r'"0403", ATTRS{idProduct}=="(.*?)"', rule)[1].split("|")
+    bridges = {bridge.usb_id for name in board_names() for bridge in load_board(name).bridges}
+    assert {(0x0403, int(product, 16)) for product in products} == bridges
+
+
+def test_an_open_that_times_out_is_tried_again(usb_bus):
+    failures = [usb1.USBErrorTimeout(), usb1.USBErrorPipe()]
+
+    def clear_halt(endpoint):
+        if failures:
+            raise failures.pop()
+
+    usb_bus.port = SimpleNamespace(**vars(SILENT) | {"clear_halt": clear_halt})
+    UsbTransport().close()
+    failures += [usb1.USBErrorTimeout()] * 10
+    with pytest.raises(DeviceError, match="cannot be opened"):
+        UsbTransport()
+
+
+def test_a_serial_number_picks_the_board(usb_bus):
+    usb_bus.port = SILENT
+    UsbTransport("1209:0001:0001").close()
+    with pytest.raises(DeviceError, match="serial number '0002'"):
+        UsbTransport("1209:0001:0002")
 
 
 def test_the_id_comes_from_the_name_or_the_environment(monkeypatch):

@@ -1,168 +1,35 @@
 """The real driver and USB transport against the real gateware, at the pins of the ULPI PHY."""
 
-import random
+import shutil
 import struct
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from amaranth import Cat, DomainRenamer, Module
-from amaranth.lib import stream, wiring
-from amaranth.lib.crc.catalog import CRC5_USB, CRC16_USB
+import ulpi_host
+from ulpi_host import FUNCTION_CONTROL, SERIAL_NUMBER, STEREO, USB_ID, Host
 
 from stereofg.backends.device import protocol
 from stereofg.backends.device.messages import Exchange
 from stereofg.backends.interface import Request
 from stereofg.backends.selection import open_backend
 from stereofg.backends.software import SoftwareBackend
-from stereofg.parameters import StereoParameters
 from stereofg_boards.links.usb import UsbLink
-from stereofg_hdl.device import Device, DeviceConfig
-from stereofg_sim.compiled import CompiledDesign
-
-STEREO = StereoParameters(disparities=4)
-USB_ID = (0x1209, 0x0002)
-OUT, IN, SETUP, PING, DATA0, DATA1, ACK, NAK, STALL = 0x1, 0x9, 0xD, 0x4, 0x3, 0xB, 0x2, 0xA, 0xE
-DIR, NXT = 0x100, 0x200
-SE0, J, K = 0, 1, 2
-VBUS, RX_ACTIVE = 0x0C, 0x10
-FUNCTION_CONTROL = 0x04
-
-
-class Pins(wiring.Component):
-    """A word in is one clock's `data`, `dir` and `nxt`; a word out is its `data`, with `stp` as the last-word mark."""
-
-    i: wiring.In(stream.Signature(16))
-    o: wiring.Out(stream.Signature(9))
-
-    def elaborate(self, platform):
-        m = Module()
-        m.submodules.link = link = DomainRenamer({"usb": "sync"})(UsbLink(USB_ID))
-        m.submodules.device = device = Device(DeviceConfig(stereo=STEREO, max_width=64, word_bits=8))
-        wiring.connect(m, link.o, device.i)
-        wiring.connect(m, device.o, link.i)
-        m.d.comb += Cat(link.ulpi.data_i, link.ulpi.dir, link.ulpi.nxt).eq(self.i.payload)
-        m.d.comb += [self.o.payload.eq(Cat(link.ulpi.data_o, link.ulpi.stp)), self.i.ready.eq(1), self.o.valid.eq(1)]
-        return m
-
-
-class Phy:
-    def __init__(self):
-        self.design, self.random, self.registers = CompiledDesign(Pins()), random.Random(1), {}
-
-    def clock(self, pins):
-        return self.design.run(np.array(pins, "<u2").tobytes(), len(pins))[1]
-
-    def line(self, state, clocks):
-        self.clock([DIR, DIR | VBUS | state, 0])
-        return self.listen(clocks)
-
-    def listen(self, clocks):
-        """The next transmit command and its data, serving register writes on the way."""
-        for _ in range(clocks):
-            if command := self.clock([0])[0]:
-                pins = [NXT] + [NXT * (command >> 7 or self.random.random() > 0.1) for _ in range(700)]
-                if command == 0x40:  # a chirp lasts milliseconds
-                    pins = [NXT] * 200_000
-                seen = self.clock(pins)
-                assert len(seen) < len(pins), "no stp"
-                taken = bytes(byte for byte, pin in zip(seen[:-1], pins, strict=False) if pin)
-                if command >> 6 == 1:
-                    return taken
-                self.registers[command & 0x3F] = taken[1]
-        return None
-
-    def deliver(self, pid, body=b""):
-        pins = [0] * 4 + [DIR | NXT, DIR | VBUS | RX_ACTIVE | J]
-        for byte in bytes([pid | (pid ^ 15) << 4]) + body:
-            pins += [DIR | VBUS | RX_ACTIVE | J] * (self.random.random() < 0.1) + [DIR | NXT | byte]
-        self.clock([*pins, DIR | VBUS | SE0, 0])
-
-
-def crc16(data):
-    return CRC16_USB(8).compute(data).to_bytes(2, "little")
-
-
-class Host:
-    """A high-speed host controller with one device."""
-
-    def __init__(self):
-        self.phy, self.address = Phy(), 0
-        self.toggles = {0x01: DATA0, 0x81: DATA0}
-        self.refused = self.empty_packets = 0
-        self.lose_next_ack = self.must_ping = False
-
-    def reset_bus(self):
-        self.phy.line(J, 61_000)
-        assert len(self.phy.line(SE0, 1000)) > 60_000, "the device's chirp is under a millisecond"
-        for state in (K, J) * 4:
-            self.phy.line(state, 200)
-        self.phy.line(SE0, 50)
-
-    def token(self, pid, endpoint):
-        fields = self.address | endpoint << 7
-        self.phy.deliver(pid, (fields | CRC5_USB(11).compute([fields]) << 11).to_bytes(2, "little"))
-
-    def answer(self):
-        packet = self.phy.listen(92)  # the bus's time-out
-        assert packet is not None, "no answer"
-        return packet[0] & 15, packet[1:]
-
-    def write(self, token, endpoint, pid, data):
-        self.token(token, endpoint)
-        self.phy.deliver(pid, bytes(data) + crc16(data))
-        return self.answer()[0]
-
-    def read(self, endpoint):
-        self.token(IN, endpoint)
-        pid, body = self.answer()
-        if pid in (DATA0, DATA1):
-            assert body[-2:] == crc16(body[:-2])
-            if not self.lose_next_ack:
-                self.phy.deliver(ACK)
-            self.lose_next_ack = False
-        return pid, body[:-2]
-
-    def control(self, kind, request, value=0, index=0, length=0):
-        assert self.write(SETUP, 0, DATA0, struct.pack("<BBHHH", kind, request, value, index, length)) == ACK
-        pid, data = self.read(0)
-        assert pid == DATA1
-        if length:
-            assert self.write(OUT, 0, DATA1, b"") == ACK
-        return data
-
-    def send(self, packet):
-        if self.must_ping:
-            self.token(PING, 1)
-            if self.answer()[0] == NAK:
-                return False
-        self.must_ping = self.write(OUT, 1, self.toggles[0x01], packet) == NAK
-        self.refused += self.must_ping
-        self.toggles[0x01] ^= 0 if self.must_ping else DATA0 ^ DATA1
-        return not self.must_ping
-
-    def fetch(self):
-        pid, data = self.read(1)
-        if pid != self.toggles[0x81]:
-            return None
-        self.toggles[0x81] ^= DATA0 ^ DATA1
-        self.empty_packets += not data
-        return data
-
-    def clear_halt(self, endpoint):
-        self.control(0x02, 1, index=endpoint)
-        self.toggles[endpoint] = DATA0
+from stereofg_hdl.yosys import run_yosys, to_rtlil
 
 
 @pytest.fixture(scope="module")
 def host():
-    host = Host()
-    host.reset_bus()
-    host.control(0x00, 5, value=9)
-    host.address = 9
-    host.device_descriptor = host.control(0x80, 6, value=0x100, length=18)
-    host.configuration = host.control(0x80, 6, value=0x200, length=255)
-    host.control(0x00, 9, value=1)
-    return host
+    return Host().enumerate()
+
+
+@pytest.fixture
+def camera(host):
+    host.camera = True
+    yield
+    host.camera = False
 
 
 @pytest.fixture
@@ -191,6 +58,57 @@ def test_it_enumerates_at_high_speed(host):
     assert struct.unpack_from("<HH", host.device_descriptor, 8) == USB_ID
     assert tuple(host.configuration[14:17]) == protocol.USB_INTERFACE
     assert [struct.unpack_from("<BBH", host.configuration, at) for at in (20, 27)] == [(1, 2, 512), (0x81, 2, 512)]
+
+
+def test_it_has_a_serial_number_and_describes_its_other_speed(host):
+    assert host.descriptor(3, host.device_descriptor[16])[2:].decode("utf-16-le") == SERIAL_NUMBER
+    assert host.descriptor(6) == bytes([10, 6, 0x00, 0x02, 0, 0, 0, 64, 1, 0])
+    other = host.descriptor(7)
+    assert (other[1], other[2:20]) == (7, host.configuration[2:20])
+    assert [struct.unpack_from("<BBH", other, at) for at in (20, 27)] == [(1, 2, 64), (0x81, 2, 64)]
+
+
+def test_windows_is_told_to_use_winusb(host):
+    string = host.descriptor(3, 0xEE)
+    assert (len(string), string[2:16].decode("utf-16-le")) == (18, "MSFT100")
+    assert host.control(0xC0, string[16], index=4, length=255)[16:26] == b"\0\1WINUSB\0\0"
+    properties = host.control(0xC1, string[16], index=5, length=255)
+    assert int.from_bytes(properties[:4], "little") == len(properties)
+    assert "DeviceInterfaceGUID".encode("utf-16-le") in properties
+
+
+def test_it_enumerates_beside_a_camera():
+    """The camera's ACKs fall between a request's SETUP and its status stage."""
+    host = Host()
+    host.camera = True
+    assert host.enumerate().control(0x80, 8, length=1) == b"\1"
+
+
+def test_it_opens_and_loses_no_packet_beside_a_camera(host, connect, camera):
+    with connect() as backend:
+        host.lose_next_packet = True  # so the next ACK on the bus is the camera's
+        check(backend, frame(20, 31))
+
+
+def test_only_the_enable_of_the_data_pins_depends_on_an_input_pin(tmp_path):
+    """The PHY leaves under 7 ns from its outputs to its inputs."""
+    (tmp_path / "link.il").write_text(to_rtlil(UsbLink(USB_ID, SERIAL_NUMBER)))
+    reached = "i:ulpi__dir i:ulpi__nxt i:ulpi__data_i %u %u %coe*"
+    run_yosys(
+        "read_rtlil link.il; proc; flatten; opt_expr; opt_muxtree; opt_clean -purge;"
+        f" select -assert-any {reached} o:ulpi__data_oe %i;"
+        f" select -assert-none {reached} o:ulpi__data_o o:ulpi__stp %u %i",
+        tmp_path,
+    )
+
+
+@pytest.mark.skipif(not shutil.which("umockdev-wrapper"), reason="umockdev is not installed")
+def test_the_real_libusb(host):
+    """umockdev stands between libusb and the kernel, so this needs a process of its own."""
+    command = ["umockdev-wrapper", sys.executable, Path(ulpi_host.__file__).with_name("usbfs.py")]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.split() == ["frames", "reopened", "busy", "serial", "unplugged"]
 
 
 @pytest.mark.parametrize(("rows", "whole_up", "whole_down"), [(15, True, False), (62, False, True), (9, False, False)])

@@ -27,7 +27,9 @@ from stereofg.backends.device.transport import NoDevice
 from stereofg.backends.software import SoftwareBackend
 from stereofg.errors import DeviceError
 from stereofg.parameters import SimilarityParameters, StereoParameters
-from stereofg_hdl.device import DeviceConfig
+from stereofg_boards import litefury
+from stereofg_boards.rates import frames_per_second
+from stereofg_hdl.device import Device, DeviceConfig
 from stereofg_hdl.dma import DmaDevice
 from stereofg_hdl.yosys import to_rtlil
 from stereofg_sim.compiled import CompiledDesign
@@ -45,13 +47,13 @@ class Card(wiring.Component):
     i: In(stream.Signature(data.StructLayout({"word": 128, "kind": 8})))
     o: Out(stream.Signature(128))
 
-    def __init__(self, config):
-        self.config = config
+    def __init__(self, config, cores):
+        self.device = DmaDevice(config, **{f"{name}_domain": name for name in cores})
         super().__init__()
 
     def elaborate(self, platform):
         m = Module()
-        m.submodules.device = device = DmaDevice(self.config)
+        m.submodules.device = device = self.device
         control = self.i.valid & (self.i.p.kind == CONTROL)
         with m.If(control):
             m.d.sync += Cat(device.consumed, device.enable).eq(self.i.p.word)
@@ -67,16 +69,17 @@ class Card(wiring.Component):
 
 
 @cache
-def card_rtlil(config):
-    return to_rtlil(Card(config))
+def card_rtlil(config, cores):
+    return to_rtlil(Card(config, cores))
 
 
 class Kernel:
-    def __init__(self, node, config):
+    def __init__(self, node, config, core_mhz):
         node.write_bytes(np.random.default_rng(0).bytes(2 * RING))
         with node.open("r+b") as file:
             self.memory = mmap.mmap(file.fileno(), 0)
-        self.node, self.card = node, CompiledDesign(card_rtlil(config))
+        self.node, self.trailer_cycles = node, []
+        self.card = CompiledDesign(card_rtlil(config, tuple(core_mhz)), {"sync": litefury.LINK_MHZ, **core_mhz})
         self.identity, self.locked, self.buffer_size, self.loopback = IDENTITY, False, SIZE, True
         self.calls, self.consumed = [], 0
         self.enabled = {"DMA_READER": False, "DMA_WRITER": False}
@@ -137,6 +140,7 @@ class Kernel:
             self.fetched += 1
         taken, output = self.card.run(self.prefetched, SIZE // 16)
         self.prefetched = self.prefetched[taken:]
+        self.trailer_cycles += [self.card.cycles] * output.count(b"SFGt")
         before = self.written // SIZE
         for part in (output[: RING - self.written % RING], output[RING - self.written % RING :]):
             self.memory[RING + self.written % RING : RING + self.written % RING + len(part)] = part
@@ -150,7 +154,7 @@ class Kernel:
 
 @pytest.fixture
 def kernel(request, tmp_path, monkeypatch):
-    kernel = Kernel(tmp_path / "litepcie0", getattr(request, "param", SMALL))
+    kernel = Kernel(tmp_path / "litepcie0", *getattr(request, "param", (SMALL, {"stereo": 175})))
     poller = SimpleNamespace(register=lambda file, events: None, poll=kernel.poll)
     monkeypatch.setattr(litepcie, "fcntl", kernel)
     monkeypatch.setattr(litepcie, "select", SimpleNamespace(poll=lambda: poller, POLLIN=1))
@@ -193,7 +197,7 @@ def test_a_frame_larger_than_both_rings_waits_for_a_slow_host(kernel):
 @pytest.mark.full
 @pytest.mark.parametrize(
     "kernel",
-    [DeviceConfig(stereo=STEREO, similarity=SimilarityParameters(), max_width=32, lanes=4, word_bits=128)],
+    [(DeviceConfig(stereo=STEREO, similarity=SimilarityParameters(), max_width=32, lanes=4, word_bits=128), {})],
     indirect=True,
 )
 def test_both_pipelines(kernel):
@@ -201,6 +205,29 @@ def test_both_pipelines(kernel):
     with DeviceBackend(pcie.PcieTransport()) as device:
         check(device.run(request), request)
         assert device.faults == 0
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kernel", [(litefury.CONFIG, litefury.SIZES.core_clocks)], indirect=True)
+def test_the_litefury_gives_its_reported_rate_at_its_dma_ports(kernel):
+    request = textured_request(480, 640, litefury.CONFIG.stereo, None)
+    with DeviceBackend(pcie.PcieTransport()) as device:
+        for _ in range(device.capacity):
+            device.submit(request)
+        device.collect()
+        device.submit(request)
+        for _ in range(device.capacity):
+            reply = device.collect()
+        assert device.faults == 0
+        described = textured_request(40, 640, litefury.CONFIG.stereo, VIDEO)
+        check(device.run(described), described)
+    check(reply, request)
+    _, first, _, _, fourth, *_ = kernel.trailer_cycles
+    rate = 3 * litefury.LINK_MHZ * 1e6 / (fourth - first)
+    mhz = {"link": litefury.LINK_MHZ, **litefury.SIZES.core_clocks}
+    reported = frames_per_second(Device(litefury.CONFIG), mhz, "pcie")["disparity"]
+    print(f"{rate:.1f} frames/s, and {reported:.1f} reported")
+    assert rate >= 500 and rate == pytest.approx(reported, rel=0.01)
 
 
 @pytest.mark.parametrize("offset", [0, 4, 400], ids=["number", "length", "pixel"])

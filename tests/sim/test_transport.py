@@ -9,12 +9,15 @@ import pytest
 import stereofg
 from stereofg.backends.device import selftest
 from stereofg.backends.device.driver import DeviceBackend
+from stereofg.backends.device.messages import Exchange
 from stereofg.backends.device.selftest import VIDEO, textured_request
 from stereofg.parameters import SimilarityParameters, StereoParameters
 from stereofg_boards.boards import load_board
+from stereofg_boards.rates import USB_BYTES_PER_SECOND
 from stereofg_hdl.streams import SkidBuffer
 from stereofg_hdl.yosys import to_rtlil
 from stereofg_sim.compiled import CompiledDesign
+from stereofg_sim.rates import simulated_rate
 from stereofg_sim.transport import SimulatedTransport, fitting_config
 
 
@@ -43,15 +46,13 @@ def test_it_builds_what_is_asked(stereo, similarity, cols):
 
 
 @pytest.mark.full
-def test_the_main_board_takes_120_frames_a_second_at_its_ports():
+def test_the_usb_board_is_faster_at_its_ports_than_its_link():
     board = load_board("ecpix5-85f")
-    link = SimulatedTransport(board.config)
-    device = DeviceBackend(link)
-    before = link.design.cycles
-    selftest.measure(device, textured_request(240, 320, StereoParameters(), VIDEO))
-    cycles = link.design.cycles - before
-    print(f"{cycles} clocks a frame: {board.mhz * 1e6 / cycles:.1f} frames/s at {board.mhz} MHz")
-    assert 120 * cycles <= board.mhz * 1e6
+    request = textured_request(240, 320, StereoParameters(), VIDEO)
+    rate = simulated_rate(board.config, {"sync": board.clocks["link"], **board.core_clocks}, [request])
+    exchange = Exchange(request, 0, board.config.disparity_bits)
+    print(f"{rate:.1f} frames/s")
+    assert rate > 120 and rate * (len(exchange.upload) + exchange.reply_bytes) > USB_BYTES_PER_SECOND
 
 
 def test_few_builds_serve_all():

@@ -2,13 +2,20 @@
 
 from amaranth_boards.ecpix5 import ECPIX585Platform
 
-from stereofg_boards.board import Board
+from stereofg_boards.board import Board, Bridge
 
 BOARD = Board(
     platform=ECPIX585Platform,
     link="usb",
-    mhz=100,
-    lanes=28,
+    mhz=160,
+    correlator_mhz=125,
+    lanes=32,
+    for_sgm={"disparities": 64, "lanes": 8, "mhz": 100, "correlator_mhz": 125},
     leds=lambda platform: [platform.request("rgb_led", number, dir="-").g for number in range(3)],
     programmer="ecpix5",
+    bridges=(
+        # Revision 3 has an FT4232. openFPGALoader calls that board ecpix5_r03, but only from its release 0.12 on.
+        Bridge((0x0403, 0x6011), ("--cable", "ft4232"), uart_interface=2),
+        Bridge((0x0403, 0x6010), ("--board", "ecpix5"), uart_interface=1),
+    ),
 )

@@ -4,4 +4,4 @@ from dataclasses import replace
 
 from stereofg_boards.boards import ecpix5_85f
 
-BOARD = replace(ecpix5_85f.BOARD, link="serial", mhz=50, lanes=4)
+BOARD = replace(ecpix5_85f.BOARD, link="serial", mhz=50, correlator_mhz=None, lanes=4, for_sgm={})

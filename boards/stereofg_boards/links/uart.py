@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
@@ -88,18 +88,25 @@ class SerialLink(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.receiver = receiver = UartReceiver(self._clocks_per_bit)
-        m.submodules.fifo = fifo = Fifo(8, address_bits=exact_log2(protocol.SERIAL_BUFFER_BYTES))
         m.submodules.transmitter = transmitter = UartTransmitter(self._clocks_per_bit)
         m.d.comb += [receiver.rx.eq(self.rx), self.tx.eq(transmitter.tx)]
-        m.d.comb += [fifo.i.payload.eq(receiver.data), fifo.i.valid.eq(receiver.valid)]
-        wiring.connect(m, fifo.o, wiring.flipped(self.o))
 
+        start, credit = Signal(), Signal()
+        fifo = Fifo(8, address_bits=exact_log2(protocol.SERIAL_BUFFER_BYTES))
+        m.submodules.fifo = ResetInserter(start)(fifo)
+        wiring.connect(m, fifo.o, wiring.flipped(self.o))
+        _unescape(m, receiver, fifo.i, start=start, credit=credit)
+        self._escape(m, _throttled(m, transmitter.i, start=start, credit=credit), start)
+        return m
+
+    def _escape(self, m: Module, out: Any, start: Value) -> None:
+        """Drive `out` with the device's bytes, and with the credits for those that it has taken."""
         taken = Signal(range(4 * protocol.SERIAL_BUFFER_BYTES))
         credited = Signal(range(4 * protocol.SERIAL_BUFFER_BYTES // protocol.SERIAL_CREDIT_BYTES))
         with m.If(self.o.valid & self.o.ready):
             m.d.sync += taken.eq(taken + 1)
 
-        out, code = transmitter.i, Signal(8)
+        code = Signal(8)
         with m.FSM():
             with m.State("plain"):
                 owed = taken[-len(credited) :] != credited
@@ -113,4 +120,36 @@ class SerialLink(wiring.Component):
                 m.d.comb += [out.valid.eq(1), out.payload.eq(code)]
                 with m.If(out.ready):
                     m.next = "plain"
-        return m
+        with m.If(start):
+            m.d.sync += [taken.eq(0), credited.eq(0)]
+
+
+def _unescape(m: Module, receiver: UartReceiver, data: Any, *, start: Signal, credit: Signal) -> None:
+    """Split the host's bytes into `data`, which must have room, and the two strobes."""
+    escaped = Signal()
+    m.d.sync += [data.valid.eq(0), start.eq(0), credit.eq(0)]
+    with m.If(receiver.valid & escaped):
+        m.d.sync += [escaped.eq(0), data.valid.eq(receiver.data == protocol.SERIAL_LITERAL)]
+        m.d.sync += [
+            start.eq(receiver.data == protocol.SERIAL_START),
+            credit.eq(receiver.data == protocol.SERIAL_CREDIT),
+        ]
+    with m.Elif(receiver.valid):
+        is_escape = receiver.data == protocol.SERIAL_ESCAPE
+        m.d.sync += [escaped.eq(is_escape), data.valid.eq(~is_escape), data.payload.eq(receiver.data)]
+
+
+def _throttled(m: Module, wire: Any, *, start: Value, credit: Value) -> Any:
+    """A stream into `wire` that lets through only the bytes for which the host has room."""
+    inlet = stream.Signature(8).create()
+    most = protocol.SERIAL_HOST_BYTES
+    room = Signal(range(most + protocol.SERIAL_CREDIT_BYTES + 1))
+    m.d.comb += [wire.payload.eq(inlet.payload), wire.valid.eq(inlet.valid & (room != 0))]
+    m.d.comb += inlet.ready.eq(wire.ready & (room != 0))
+    # A new host also gives credit for what was sent to the one before it, so the room is capped.
+    m.d.sync += room.eq(
+        Mux(start | (room > most), most, room)
+        + Mux(credit, protocol.SERIAL_CREDIT_BYTES, 0)
+        - (wire.valid & wire.ready)
+    )
+    return inlet

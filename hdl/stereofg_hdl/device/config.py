@@ -18,6 +18,7 @@ class DeviceConfig:
     similarity: SimilarityParameters | None = None
     max_width: int = 640
     lanes: int = 4  # of the correlator
+    multipliers: int = 156  # the most that the correlator takes; an ECP5-85F has so many
     word_bits: int = 32
     packed: bool = (
         True  # send only the bits of a disparity that can be set; a fast link spares the host their unpacking

@@ -3,6 +3,7 @@
 Only the core and a gearbox on each side of it run in the domain "core". The rest runs in "sync", with the link.
 """
 
+from abc import abstractmethod
 from typing import Any, ClassVar
 
 from amaranth import Cat, DomainRenamer, Module, Mux, Signal
@@ -14,7 +15,7 @@ from stereofg.parameters import SimilarityParameters, StereoParameters
 from stereofg_hdl.crossing import Crossing
 from stereofg_hdl.device.config import DeviceConfig
 from stereofg_hdl.device.receiver import HEADER, PIXEL_BYTE, pixel_word, settings
-from stereofg_hdl.device.words import Gearbox, Padder, chain, forward, width_converters, word
+from stereofg_hdl.device.words import BitPacker, Gearbox, Padder, chain, forward, word
 from stereofg_hdl.similarity import SimilarityCore
 from stereofg_hdl.stereo import StereoCore
 from stereofg_hdl.streams import SkidBuffer
@@ -49,6 +50,10 @@ class Pipeline(wiring.Component):
             }
         )
 
+    @abstractmethod
+    def frame_clocks(self, rows: int, cols: int, stride: int) -> int:
+        """The most clocks that the core takes for a frame."""
+
     def _add_core(self, m: Module) -> Any:
         """Returns the stream that takes a frame's settings to the core, with its payload connected."""
         m.submodules.core = _in_core_domain(self._core)
@@ -81,6 +86,9 @@ class StereoPipeline(Pipeline):
         assert config.stereo is not None
         super().__init__(config, StereoCore(config.stereo, max_width=config.max_width))
 
+    def frame_clocks(self, rows: int, cols: int, stride: int) -> int:
+        return self._core.frame_clocks(rows, cols)
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         core_settings = self._add_core(m)
@@ -94,7 +102,7 @@ class StereoPipeline(Pipeline):
         blocks = {
             "outward": Crossing(word(together * bits), source="core", sink="sync"),
             "padder": Padder(together * bits, DISPARITY_GROUP // together),
-            **width_converters(together * bits, self._bits),
+            "packer": BitPacker(together * bits, self._bits),
         }
         chain(m, gather.o, blocks, self.o)
         return m
@@ -105,7 +113,17 @@ class SimilarityPipeline(Pipeline):
 
     def __init__(self, config: DeviceConfig) -> None:
         assert config.similarity is not None
-        super().__init__(config, SimilarityCore(config.similarity, max_width=config.max_width, lanes=config.lanes))
+        core = SimilarityCore(
+            config.similarity,
+            max_width=config.max_width,
+            lanes=config.lanes,
+            beat_bins=config.inner_bits // 8,
+            multipliers=config.multipliers,
+        )
+        super().__init__(config, core)
+
+    def frame_clocks(self, rows: int, cols: int, stride: int) -> int:
+        return self._core.frame_clocks(rows, cols, stride)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -117,12 +135,9 @@ class SimilarityPipeline(Pipeline):
         self._take_left_view(m)
 
         results = self._core.o
-        beat = len(results.p.data)
-        m.submodules.outward = outward = Crossing(word(beat), source="core", sink="sync")
+        m.submodules.outward = outward = Crossing(word(self._bits), source="core", sink="sync")
         forward(m, results, outward.i, Cat(results.p.data, results.p.eof))
-        m.submodules.beats = beats = SkidBuffer(word(beat))
-        self._pack_bins(m, outward.o, coarse.o, beats.i)
-        chain(m, beats.o, width_converters(beat, self._bits), self.o)
+        self._pack_bins(m, outward.o, coarse.o, self.o)
         return m
 
     def _take_left_view(self, m: Module) -> None:

@@ -42,9 +42,14 @@ class Device(wiring.Component):
 
     def __init__(self, config: DeviceConfig, *, stereo_domain: str = "sync", similarity_domain: str = "sync") -> None:
         self.config = config
+        self._pipelines = [kind(config) for kind in _PIPELINES if getattr(config, kind.name)]
         domains = {"stereo": stereo_domain, "similarity": similarity_domain}
-        self._domains = {name: domain for name, domain in domains.items() if getattr(config, name)}
+        self._domains = {pipeline.name: domains[pipeline.name] for pipeline in self._pipelines}
         super().__init__(_ports(config))
+
+    def frame_clocks(self, rows: int, cols: int, stride: int) -> dict[str, int]:
+        """The most clocks that "stereo" and "similarity" take for a frame, each of its own domain."""
+        return {pipeline.name: pipeline.frame_clocks(rows, cols, stride) for pipeline in self._pipelines}
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -53,7 +58,7 @@ class Device(wiring.Component):
         for (name, domain), remote in zip(self._domains.items(), reset.remote, strict=True):
             add_domain(m, f"served_{name}", clock=domain, reset=remote)
 
-        detector, server = ResetDetector(self.config.word_bits), _Server(self.config)
+        detector, server = ResetDetector(self.config.word_bits), _Server(self.config, self._pipelines)
         m.d.comb += [reset.request.eq(detector.request), detector.resetting.eq(reset.local), self.busy.eq(server.busy)]
         skid = SkidBuffer(word(self.config.word_bits))  # so that a reset withdraws no offered word
         chain(m, self.i, {"detector": detector, "server": DomainRenamer("served")(server), "skid": skid}, self.o)
@@ -63,19 +68,18 @@ class Device(wiring.Component):
 class _Server(wiring.Component):
     """All that the in-band reset clears."""
 
-    def __init__(self, config: DeviceConfig) -> None:
-        self._config = config
+    def __init__(self, config: DeviceConfig, pipelines: list[Pipeline]) -> None:
+        self._config, self._pipelines = config, pipelines
         super().__init__(_ports(config))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        config = self._config
+        config, pipelines = self._config, self._pipelines
         m.submodules.inward = inward = Gearbox(config.word_bits, config.inner_bits)
         m.submodules.receiver = receiver = Receiver(config)
         forward(m, self.i, inward.i, self.i.payload)
         forward(m, inward.o, receiver.i, inward.o.p.data)
 
-        pipelines = [kind(config) for kind in _PIPELINES if getattr(config, kind.name)]
         transmitters = [Transmitter(pipeline.tag, config) for pipeline in pipelines]
         m.submodules.arbiter = arbiter = PacketArbiter(config.inner_bits, len(pipelines))
         for pipeline, transmitter, source in zip(pipelines, transmitters, arbiter.sources, strict=True):

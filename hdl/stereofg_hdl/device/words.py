@@ -1,6 +1,5 @@
 """Streams of little-endian words, and changes of their width."""
 
-from itertools import count
 from math import gcd
 from typing import Any
 
@@ -33,7 +32,7 @@ def _word_ports(bits_in: int, bits_out: int) -> dict[str, Any]:
 
 
 class Gearbox(wiring.Component):
-    """Changes the word width by a whole factor. A last word that does not fill a wider one is padded with zeros.
+    """Changes the word width by a power of two. A last word that does not fill a wider one is padded with zeros.
 
     Ports: `i` and `o`, streams of `word`. The narrow side moves a word a clock. `ready` passes through unregistered.
     """
@@ -62,7 +61,7 @@ class Gearbox(wiring.Component):
             self.i.ready.eq(self.o.ready & final),
         ]
         with m.If(self.o.valid & self.o.ready):
-            m.d.sync += part.eq(Mux(final, 0, part + 1))
+            m.d.sync += part.eq(part + 1)
 
     def _join(self, m: Module, part: Signal, final: Any) -> None:
         m.d.comb += self.i.ready.eq(self.o.ready | ~self.o.valid)
@@ -74,12 +73,12 @@ class Gearbox(wiring.Component):
                 m.d.sync += self.o.p.data.eq(self.i.p.data)
             with m.Else():
                 m.d.sync += self.o.p.data.word_select(part, self._narrow).eq(self.i.p.data)
-            with m.If(final | self.i.p.last):
+            with m.If(self.i.p.last):
                 m.d.sync += part.eq(0)
 
 
 class BitPacker(wiring.Component):
-    """Joins words into wider ones with no gap, whatever the ratio. The last word of a message is padded with zeros.
+    """Joins words into ones at least as wide, in any ratio and with no gap. Zeros fill a message's last word.
 
     Ports: `i` and `o`, streams of `word`. Rate: a word in a clock. `ready` passes through unregistered.
     """
@@ -119,14 +118,6 @@ def _shifted(value: Any, units: Any, unit_bits: int) -> Any:
     for place, bit in enumerate(units):
         value = Mux(bit, value << (unit_bits << place), value)
     return value
-
-
-def width_converters(bits_in: int, bits_out: int) -> dict[str, wiring.Component]:
-    """The blocks that `chain` needs to go from one width to any other."""
-    parts = next(parts for parts in count(1) if bits_in % parts == 0 and bits_in // parts <= bits_out)
-    narrow = bits_in // parts
-    join = BitPacker if bits_out % narrow else Gearbox
-    return {"split": Gearbox(bits_in, narrow), "join": join(narrow, bits_out)}
 
 
 class Padder(wiring.Component):

@@ -3,6 +3,7 @@
 import logging
 from importlib import import_module
 from importlib.metadata import entry_points
+from types import ModuleType
 
 from stereofg.backends.device.driver import DeviceBackend
 from stereofg.backends.device.transport import NoDevice, Transport
@@ -13,11 +14,13 @@ from stereofg.errors import DeviceError, InputError
 from stereofg.parameters.limits import check_choice
 
 SOFTWARE = ("cpu", "golden")
-SEARCHED_LINKS = ("pcie", "usb")  # what `auto` tries, fastest first; a serial port could be anything
+# What `auto` tries, fastest first. It sends nothing to a serial port or a network, where anything might be listening.
+SEARCHED_LINKS = ("pcie", "usb")
 # Each link's module is loaded only when it is used. A name may add an address: "usb:1209:0001", "serial:COM3".
 _LINKS = {
     "usb": ("usb_link", "UsbTransport"),
     "serial": ("serial_link", "SerialTransport"),
+    "udp": ("udp_link", "UdpTransport"),
     "pcie": ("pcie", "PcieTransport"),
 }
 
@@ -28,11 +31,11 @@ def check_backend(name: str) -> None:
     """Refuse a name that no back end has, without opening anything."""
     kind, _, address = name.partition(":") if isinstance(name, str) else (name, "", "")
     if not isinstance(kind, str) or kind not in _LINKS:
-        check_choice("back end", name, ("auto", *SOFTWARE, "sim", "usb", "serial:PORT", "pcie"))
+        check_choice("back end", name, ("auto", *SOFTWARE, "sim", "usb", "udp:HOST", "serial:PORT", "pcie"))
     elif kind == "serial" and not address:
         raise InputError("the serial back end needs a port: write it as serial:/dev/ttyUSB0 or serial:COM3")
-    elif kind == "usb":
-        import_module("stereofg.backends.device.usb_link").parse_id(address)
+    elif kind in ("usb", "udp"):
+        _link_module(kind).parse_address(address)
 
 
 def open_backend(name: str, sample: Request) -> Backend:
@@ -52,8 +55,11 @@ def open_device(name: str, sample: Request) -> DeviceBackend:
     kind, _, address = name.partition(":")
     if kind == "sim":
         return DeviceBackend(_simulation(sample))
-    module, transport = _LINKS[kind]
-    return DeviceBackend(getattr(import_module(f"stereofg.backends.device.{module}"), transport)(address or None))
+    return DeviceBackend(getattr(_link_module(kind), _LINKS[kind][1])(address or None))
+
+
+def _link_module(kind: str) -> ModuleType:
+    return import_module(f"stereofg.backends.device.{_LINKS[kind][0]}")
 
 
 def _open_covering(name: str, sample: Request) -> DeviceBackend:

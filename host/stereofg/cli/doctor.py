@@ -12,17 +12,31 @@ if TYPE_CHECKING:
     from stereofg.backends.device.driver import DeviceBackend
 
 _USUAL_SIZE = (320, 240)
+_DEVICES = "usb, udp:HOST, serial:PORT, pcie or sim"
+
+
+def _print_udev_rule(context: click.Context, _: click.Parameter, asked: bool) -> None:
+    if asked:
+        from stereofg.backends.device.usb_link import parse_id, udev_rule
+
+        click.echo(udev_rule(parse_id(None)), nl=False)
+        context.exit()
 
 
 @click.command(cls=options.RigCommand)
 @click.argument("left", required=False)
-@click.option(
-    "--backend", default="auto", metavar="NAME", help="usb, serial:PORT, pcie or sim; auto looks for a board."
-)
+@click.option("--backend", default="auto", metavar="NAME", help=f"{_DEVICES}; auto looks for a board.")
 @click.option(
     "--size", type=options.Pair(), metavar="WxH", help="Of the timed frames. [LEFT's working size, or 320x240]"
 )
 @click.option("--seconds", type=click.FloatRange(0, 3600), default=1.0, help="How long to measure the link.")
+@click.option(
+    "--udev-rule",
+    is_flag=True,
+    expose_value=False,
+    callback=_print_udev_rule,
+    help="Print the rule that lets you use a board on Linux, and exit.",
+)
 @options.view_options
 @options.rig_options
 def doctor(
@@ -39,7 +53,7 @@ def doctor(
 
     selection.check_backend(backend)
     if backend in selection.SOFTWARE:
-        raise InputError(f"{backend} is no device: leave --backend out, or name usb, serial:PORT, pcie or sim")
+        raise InputError(f"{backend} is no device: leave --backend out, or name {_DEVICES}")
     if size:
         check_frame_size(*reversed(size))
     disparities = chosen["disparities"]
@@ -62,7 +76,9 @@ def doctor(
                 raise
             absent.append(str(reason))
     if len(absent) == len(links):
-        click.echo("\n".join([*absent, *_serial_hints()]))
+        click.echo(
+            "\n".join([*absent, *_serial_hints(), "udp: no network was searched: name a board as --backend udp:HOST"])
+        )
         verdict = "no device was found: the cpu back end needs none, and `--backend sim` tests the simulated one"
         if left is None:
             raise DeviceError(verdict)
@@ -91,6 +107,8 @@ def _check_rig(left: str, chosen: dict[str, Any], views: dict[str, Any]) -> tupl
         "nearest disparity": f"{rig.alignment.nearest:.1f} px",
         "working size": f"{cols}x{rows}, {rig.stereo.disparities} disparities",
     }
+    if chosen["calibration"]:
+        findings["calibration"] = str(rig.reading)
     print_table(("rig", "in order and rectified"), findings.items())
     return (cols, rows), rig.stereo.disparities
 
@@ -122,11 +140,12 @@ def _check_device(
     for request in selftest.small_requests(built):
         selftest.measure(device, request)
     rate = selftest.measure(device, timed, seconds=seconds)
+    faults = device.faults + device.resends
     results = {
         "rate": f"{rate.frames_per_second:.3g} frames/s at {cols}x{rows}" + ", stride 4, 4-bit bins" * bool(similarity),
         "link": f"{rate.frames_per_second * rate.bytes_per_frame / 1e6:.3g} MB/s, {rate.bytes_per_frame} bytes a frame",
         "host CPU": f"{1e3 * rate.cpu_seconds_per_frame:.2f} ms a frame",
-        "link faults": f"{device.faults}, all mended: check the cable" if device.faults else "none",
+        "link faults": f"{faults}, all mended: check the cable" if faults else "none",
     }
     print_table(("test frames", "match the golden model"), results.items())
 

@@ -207,7 +207,9 @@ depth_unit_option = _bundled(
 
 engine_options = _bundled(
     "chosen",
-    click.option("--backend", default="auto", metavar="NAME", help="auto, cpu, golden, sim, usb, serial:PORT or pcie."),
+    click.option(
+        "--backend", default="auto", metavar="NAME", help="auto, cpu, golden, sim, usb, udp:HOST, serial:PORT or pcie."
+    ),
     click.option("--aggregation", type=click.Choice(AGGREGATIONS), help=f"[default: {StereoParameters.aggregation}]"),
     click.option("--threads", type=int, metavar="N", help="Threads for the CPU kernels. [one a core]"),
 )

@@ -24,8 +24,8 @@ BENCHES = [
     *(
         _bench(f"{name}-{bits_in}-{bits_out}", design=partial(kind, bits_in, bits_out), tests="converter")
         for name, kind, widths in [
-            ("gearbox", Gearbox, [(8, 32), (128, 32), (40, 8), (8, 24)]),
-            ("packer", BitPacker, [(22, 32), (80, 128)]),
+            ("gearbox", Gearbox, [(8, 32), (128, 32)]),
+            ("packer", BitPacker, [(22, 32), (80, 128), (32, 32)]),
         ]
         for bits_in, bits_out in widths
     ),

@@ -18,6 +18,8 @@ from stereofg.errors import DeviceError
 
 ATTEMPTS = 3  # in a row that bring a reply no nearer
 _BABBLE_PATIENCES = 3  # how much longer than for silence the driver waits while useless bytes come
+# A bitstream of version 1 must echo the first query's number, and knows no escapes on its way in over a serial link.
+_PLAIN_BYTES = 0x7F7F7F7F
 
 T = TypeVar("T")
 
@@ -36,7 +38,8 @@ class DeviceBackend(Backend):
         self.faults = 0
         self._transport = transport
         self._exchanges: deque[Exchange] = deque()
-        self._sequence = secrets.randbits(32)  # so that a reply to an earlier process is never taken for ours
+        # Random, so that a reply to an earlier process is never taken for ours.
+        self._sequence = secrets.randbits(32) & _PLAIN_BYTES
         self._in_step = True  # a link that was just opened needs no restart
         self._closed = False
         try:
@@ -45,6 +48,11 @@ class DeviceBackend(Backend):
         except BaseException:
             transport.close()
             raise
+
+    @property
+    def resends(self) -> int:
+        """How often the link has mended a loss with no help from the driver."""
+        return self._transport.resends
 
     def check(self, request: Request) -> None:
         """Raise `DeviceError` unless the device's build covers `request`."""

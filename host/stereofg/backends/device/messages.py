@@ -1,13 +1,13 @@
 """From a request to its packets, and from the packets that come back to a reply."""
 
 from math import prod
+from typing import cast
 
-import cv2
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from stereofg.backends.device import protocol
-from stereofg.backends.device.packets import DataPackets, IncomingStream, PacketReader, Trailer, write_packets
+from stereofg.backends.device.packets import DataPackets, IncomingStream, PacketReader, Trailer, data_packets
 from stereofg.backends.device.protocol import CONTROL_BYTES, DISPARITY_GROUP, Status, Tag, round_up, wire_bytes
 from stereofg.backends.device.transport import LinkFault
 from stereofg.backends.interface import Reply, Request
@@ -94,9 +94,9 @@ class Exchange:
         rows, cols = request.left.shape
         if not request.stereo and not request.similarity:
             return encode_query(self.sequence)
-        pixels = cv2.merge([request.left, request.right]) if request.stereo else request.left
-        upload = np.zeros(wire_bytes(pixels.size), np.uint8)
-        upload.data[:CONTROL_BYTES] = _header(
+        views = [request.left] if request.stereo is None or request.right is None else [request.left, request.right]
+        upload = data_packets(Tag.PIXELS, self.sequence, views, lead=CONTROL_BYTES)
+        upload[:CONTROL_BYTES] = _header(
             self.sequence,
             stereo=request.stereo is not None,
             similarity=request.similarity is not None,
@@ -105,8 +105,7 @@ class Exchange:
             stereo_settings=protocol.pack_settings(request.stereo),
             similarity_settings=protocol.pack_settings(request.similarity),
         )
-        write_packets(upload[CONTROL_BYTES:], Tag.PIXELS, self.sequence, pixels.reshape(-1))
-        return upload.tobytes()
+        return cast(bytes, upload)  # as good as bytes to a transport, which only reads it
 
     def _damage(self, stream: IncomingStream) -> str | None:
         assert stream.trailer is not None

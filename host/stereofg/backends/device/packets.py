@@ -1,8 +1,10 @@
 """Cutting a stream into data packets, and putting it together again from packets that come in any order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from zlib_ng.zlib_ng import crc32
@@ -30,18 +32,23 @@ def _prefixes(packets: Bytes) -> NDArray[np.void]:
     return packets[:, :PREFIX_BYTES].view(_PREFIX)[:, 0]
 
 
-def write_packets(out: Bytes, tag: Tag, sequence: int, stream: Bytes) -> None:
-    """Fill the zeroed array `out` with the data packets of `stream`."""
-    full, rest = divmod(len(stream), PAYLOAD_BYTES)
-    blocks = [(out[: full * PACKET_BYTES].reshape(full, PACKET_BYTES), 0, PAYLOAD_BYTES)]
-    if rest:
-        blocks.append((out[None, full * PACKET_BYTES :], full, rest))
-    for packets, first, size in blocks:
-        prefixes = _prefixes(packets)
-        prefixes["tag"], prefixes["sequence"], prefixes["length"] = tag, sequence, round_up(size, ALIGNMENT_BYTES)
-        prefixes["index"] = np.arange(first, first + len(packets))
-        payloads = stream[first * PAYLOAD_BYTES :][: len(packets) * size]
-        packets[:, PREFIX_BYTES : PREFIX_BYTES + size] = payloads.reshape(-1, size)
+def data_packets(tag: Tag, sequence: int, planes: Sequence[Bytes], *, lead: int = 0) -> bytearray:
+    """The packets of a stream that has a byte of each of `planes` in turn, after `lead` bytes of zero."""
+    size = len(planes) * planes[0].size
+    wire = bytearray(lead + protocol.wire_bytes(size) - CONTROL_BYTES)
+    out = np.frombuffer(wire, np.uint8, offset=lead)
+    full, rest = divmod(size, PAYLOAD_BYTES)
+    for first, count, length in ((0, full, PAYLOAD_BYTES), (full, int(rest > 0), rest)):
+        if count:
+            padded = round_up(length, ALIGNMENT_BYTES)
+            packets = out[first * PACKET_BYTES :][: count * (PREFIX_BYTES + padded)].reshape(count, -1)
+            prefixes = _prefixes(packets)
+            prefixes["tag"], prefixes["sequence"], prefixes["length"] = tag, sequence, padded
+            prefixes["index"] = np.arange(first, first + count)
+            payloads = packets[:, PREFIX_BYTES : PREFIX_BYTES + length].reshape(count, -1, len(planes))
+            start, shape = first * PAYLOAD_BYTES // len(planes), payloads.shape[:2]
+            cv2.merge([plane.reshape(-1)[start:][: prod(shape)].reshape(shape) for plane in planes], payloads)
+    return wire
 
 
 @dataclass(frozen=True)

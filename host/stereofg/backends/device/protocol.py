@@ -88,13 +88,16 @@ USB_INTERFACE = (0xFF, 0x53, 0x47)  # class, subclass, protocol
 USB_ENDPOINT = 1
 USB_PACKET_BYTES = 512
 
-# Serial: 8N1 without handshake lines, so the device sends a credit for each SERIAL_CREDIT_BYTES that it takes.
-SERIAL_CREDIT_BYTES = 256
+# Serial: 8N1 without handshake lines. So each end sends a credit for every SERIAL_CREDIT_BYTES that it has dealt with,
+# and the other has only so many bytes outstanding. The device counts the data that it takes, and the host all bytes.
 SERIAL_BAUD = 3_000_000
-SERIAL_BUFFER_BYTES = 16384  # over 50 ms of traffic, since an FTDI bridge holds a credit back for up to 16 ms
-SERIAL_ESCAPE = 0xA5  # in the device's output it is followed by one of the next two
+SERIAL_CREDIT_BYTES = 256
+SERIAL_BUFFER_BYTES = 16384  # in the device: over 50 ms, since an FTDI bridge holds a credit back for up to 16 ms
+SERIAL_HOST_BYTES = 3840  # Linux keeps 4,095 for a program that is not reading
+SERIAL_ESCAPE = 0xA5  # in either direction it is followed by one of these:
 SERIAL_LITERAL = 0x01
 SERIAL_CREDIT = 0x02
+SERIAL_START = 0x03  # from the host, which has emptied its buffer; the device empties its own
 
 
 def pack(record: Mapping[str, int], values: Mapping[str, int]) -> int:

@@ -13,16 +13,15 @@ from stereofg.errors import DeviceError
 _ESCAPE = bytes([protocol.SERIAL_ESCAPE])
 _LITERAL = bytes([protocol.SERIAL_ESCAPE, protocol.SERIAL_LITERAL])
 _CREDIT = bytes([protocol.SERIAL_ESCAPE, protocol.SERIAL_CREDIT])
-# The device counts cells from its own start, so a credit can come up to a cell early.
+_START = bytes([protocol.SERIAL_ESCAPE, protocol.SERIAL_START])
+# A credit for an earlier host may still be on its way when this one starts.
 _WINDOW = protocol.SERIAL_BUFFER_BYTES - protocol.SERIAL_CREDIT_BYTES
 # Writes are short, so that the port's small input buffer is emptied between them.
 _WRITE_BYTES = 512
 
 
 class SerialTransport(Transport):
-    """Sends no more than the device has room for, which it learns from the credits in the device's output."""
-
-    capacity = 1  # nothing can make the device hold back a reply while the host is not reading
+    """Sends no more than the device has room for, and tells the device how much it has read."""
 
     def __init__(self, port: str) -> None:
         self.name = f"serial:{port}"
@@ -52,6 +51,8 @@ class SerialTransport(Transport):
         self._unsent = bytearray()
         self._room = _WINDOW
         self._held = b""
+        self._signals = bytes(1) + _START  # the zero ends an escape that a killed host left open
+        self._uncredited = 0
         self.close()
         self._port.timeout = self._port.write_timeout = self.patience
         try:
@@ -65,13 +66,16 @@ class SerialTransport(Transport):
 
     def _send(self) -> int:
         count = min(len(self._unsent), self._room, _WRITE_BYTES)
-        if count:
-            self._port.write(self._unsent[:count])
+        if count or self._signals:
+            self._port.write(self._signals + self._unsent[:count].replace(_ESCAPE, _LITERAL))
             del self._unsent[:count]
             self._room -= count
+            self._signals = b""
         return count
 
     def _unescape(self, arrived: bytes) -> bytes:
+        credits, self._uncredited = divmod(self._uncredited + len(arrived), protocol.SERIAL_CREDIT_BYTES)
+        self._signals += _CREDIT * credits
         data = self._held + arrived
         self._held = _ESCAPE if data.endswith(_ESCAPE) else b""
         self._room = min(_WINDOW, self._room + protocol.SERIAL_CREDIT_BYTES * data.count(_CREDIT))

@@ -24,6 +24,11 @@ class Transport(ABC):
     capacity: int = 3  # requests in flight
     patience: float = 1.0  # seconds without progress after which the link counts as stalled
 
+    @property
+    def resends(self) -> int:
+        """How often the link has mended a loss by itself."""
+        return 0
+
     @abstractmethod
     def write(self, data: bytes) -> None:
         """Queue whole packets for the device, without waiting. The caller leaves `data` unchanged from here on."""

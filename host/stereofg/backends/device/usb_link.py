@@ -7,7 +7,7 @@ import os
 import re
 import time
 from collections import deque
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib.resources import files
 
 import usb1
@@ -17,11 +17,18 @@ from stereofg.backends.device.transport import NoDevice, Transport
 from stereofg.errors import DeviceError, InputError
 
 ID_VARIABLE = "STEREOFG_USB_ID"
+# `trigger` applies the rule to what is attached. Plugging the board in again may cut its power, which erases it.
+INSTALL_RULE = (
+    "stereofg doctor --udev-rule | sudo tee /etc/udev/rules.d/70-stereofg.rules"
+    " && sudo udevadm control --reload && sudo udevadm trigger"
+)
 
-# Linux lets a process queue 16 MB in all. A transfer also ends at the end of a reply.
+# Linux lets a process queue 16 MB in all. A transfer also ends with each packet that is not full.
 _TRANSFER_BYTES = 256 * 1024
-_TRANSFERS = 12
+_TRANSFERS = 16
 _REPLUG_SECONDS = 2.0  # a board that was reset is back on the bus within this time
+_RETRY_SECONDS = 0.1
+_OPEN_ATTEMPTS = 3  # a control request can time out on a busy hub
 
 
 def parse_id(text: str | None) -> tuple[int, int]:
@@ -34,11 +41,34 @@ def parse_id(text: str | None) -> tuple[int, int]:
     raise InputError(f"{text!r} is not a USB ID: write it in hexadecimal as VID:PID, such as 1209:0001")
 
 
+def parse_address(text: str | None) -> tuple[tuple[int, int], str | None]:
+    """The ID and the serial number in `VID:PID:SERIAL`. The serial number may be left out, or all of it."""
+    parts = (text or "").split(":", 2)
+    return parse_id(":".join(parts[:2])), parts[2] if len(parts) > 2 else None
+
+
+def udev_rule(usb_id: tuple[int, int]) -> str:
+    """The text of 70-stereofg.rules, for a board with this ID."""
+    match = 'ATTR{{idVendor}}=="{:04x}", ATTR{{idProduct}}=="{:04x}"'
+    rule = (files(__package__) / "70-stereofg.rules").read_text()
+    return rule.replace(match.format(*protocol.USB_ID), match.format(*usb_id))
+
+
+def attached_ids() -> set[tuple[int, int]]:
+    """The IDs of all the USB devices that can be seen, which needs no permission."""
+    try:
+        context = usb1.USBContext().open()
+    except (OSError, usb1.USBError):
+        return set()
+    with closing(context):
+        return {(device.getVendorID(), device.getProductID()) for device in context.getDeviceList(skip_on_error=True)}
+
+
 class UsbTransport(Transport):
     name = "usb"
 
-    def __init__(self, usb_id: str | None = None) -> None:
-        self._id = parse_id(usb_id)
+    def __init__(self, address: str | None = None) -> None:
+        self._id, self._serial = parse_address(address)
         self._context: usb1.USBContext | None = None
         self._open()
 
@@ -75,7 +105,7 @@ class UsbTransport(Transport):
             except DeviceError:
                 if time.monotonic() > deadline:
                     raise
-                time.sleep(0.1)
+                time.sleep(_RETRY_SECONDS)
 
     def close(self) -> None:
         if self._context is not None:
@@ -84,6 +114,15 @@ class UsbTransport(Transport):
                 context.close()  # cancels the transfers and closes the handle
 
     def _open(self) -> None:
+        for attempts_left in reversed(range(_OPEN_ATTEMPTS)):
+            try:
+                return self._open_once()
+            except usb1.USBError as error:
+                if not attempts_left or isinstance(error, usb1.USBErrorAccess | usb1.USBErrorBusy):
+                    raise _explain(error) from error
+            time.sleep(_RETRY_SECONDS)
+
+    def _open_once(self) -> None:
         try:
             self._context = usb1.USBContext().open()
         except OSError as error:
@@ -94,10 +133,8 @@ class UsbTransport(Transport):
             ) from error
         try:
             self._claim(self._find(self._context))
-        except BaseException as error:
+        except BaseException:
             self.close()
-            if isinstance(error, usb1.USBError):
-                raise _explain(error) from error
             raise
 
     def _find(self, context: usb1.USBContext) -> list[usb1.USBDevice]:
@@ -106,11 +143,15 @@ class UsbTransport(Transport):
             for device in context.getDeviceList(skip_on_error=True)
             if (device.getVendorID(), device.getProductID()) == self._id
             and any((*s.getClassTuple(), s.getProtocol()) == protocol.USB_INTERFACE for s in device.iterSettings())
+            and (self._serial is None or device.getSerialNumber() == self._serial)
         ]
         if not boards:
+            wanted = "ID {:04x}:{:04x}".format(*self._id)
+            if self._serial is not None:
+                wanted += f" and serial number {self._serial!r}"
             raise NoDevice(
-                "usb: no device with ID {:04x}:{:04x} runs stereofg's gateware:".format(*self._id)
-                + " connect the board's USB port, and load it with `stereofg flash`"
+                f"usb: no device with {wanted} runs stereofg's gateware:"
+                " connect the board's USB port, and load it with `stereofg flash`"
             )
         return boards
 
@@ -171,10 +212,7 @@ def _completed(transfer: usb1.USBTransfer) -> usb1.USBTransfer:
 
 def _explain(error: usb1.USBError) -> DeviceError:
     if isinstance(error, usb1.USBErrorAccess):
-        rule = files(__package__) / "70-stereofg.rules"
-        return DeviceError(
-            f"usb: no permission to open the board: copy {rule} to /etc/udev/rules.d/ and plug it in again"
-        )
+        return DeviceError(f"usb: no permission to open the board: install its udev rule with `{INSTALL_RULE}`")
     if isinstance(error, usb1.USBErrorBusy):
         return DeviceError("usb: another program is using the board: close it")
-    return DeviceError(f"usb: the board cannot be opened ({error}): plug it in again")
+    return DeviceError(f"usb: the board cannot be opened ({error}): try another port or cable")

@@ -1,31 +1,14 @@
-"""A device in software, written from docs/protocol.md, for the host's tests that need no gateware."""
+"""A device in software, for the host's tests that need no gateware."""
 
-import struct
-import zlib
-from dataclasses import asdict, replace
-from itertools import zip_longest
-
-import numpy as np
 import pytest
 
 from stereofg.backends.device import protocol
 from stereofg.backends.device.capabilities import Capabilities, fingerprint
-from stereofg.backends.device.protocol import Tag
 from stereofg.backends.device.transport import Transport
-from stereofg.backends.interface import Request
 from stereofg.backends.software import SoftwareBackend
 from stereofg.errors import DeviceError
 from stereofg.parameters import SimilarityParameters, StereoParameters
-
-
-def _pack_disparities(disparity, bits):
-    values = np.pad(disparity.ravel(), (0, -disparity.size % 8))
-    return np.packbits((values[:, None] >> np.arange(bits) & 1).astype(np.uint8), bitorder="little").tobytes()
-
-
-def _pack_bins(descriptors, bits):
-    bins = descriptors.ravel()
-    return (bins[::2] | bins[1::2] >> 4 if bits == 4 else bins).tobytes()
+from stereofg_sim.replay.device import mixed_packets, pack_reply, read_header, read_request, trailers
 
 
 class ModelDevice(Transport):
@@ -62,37 +45,15 @@ class ModelDevice(Transport):
         self.closed = True
 
     def answer(self, upload):
-        """The packets of a reply, with those of the two cores in turn."""
+        """The packets of a reply."""
         self.replies_left -= 1
-        header = protocol.unpack(protocol.HEADER, int.from_bytes(upload[:256], "little"))
-        pixels = b"".join(upload[at + 16 : at + 1456] for at in range(256, len(upload), 1456))
-        trailer = {"tag": Tag.TRAILER, "sequence": header["sequence"], "version": self.version, "status": 0}
-        trailer |= {"received_crc": zlib.crc32(upload), **asdict(self.capabilities)}
-        payloads = self._compute(header, np.frombuffer(pixels, np.uint8)) or {0: b""}
-        streams = [self._packets(tag, payload, trailer) for tag, payload in payloads.items()]
-        return [packet for packets in zip_longest(*streams) for packet in packets if packet]
-
-    def _packets(self, tag, payload, trailer):
-        payload += bytes(-len(payload) % 16)
-        parts = [payload[at : at + 1440] for at in range(0, len(payload), 1440)]
-        packets = [struct.pack("<4I", tag, trailer["sequence"], n, len(part)) + part for n, part in enumerate(parts)]
-        body = protocol.pack(protocol.TRAILER, trailer | {"stream": tag}).to_bytes(252, "little")
-        return [*packets, body + zlib.crc32(payload + body).to_bytes(4, "little")]
-
-    def _compute(self, header, pixels):
-        stereo, similarity = (
-            replace(kind(), **protocol.unpack(kind.RUN_TIME_BITS, header[f"{name}_settings"])) if header[name] else None
-            for name, kind in (("stereo", StereoParameters), ("similarity", SimilarityParameters))
-        )
-        shape = header["height"], header["width"], 1 + header["stereo"]
-        views = pixels[: np.prod(shape)].reshape(shape)
-        reply = self.tamper(SoftwareBackend("golden").run(Request(views[..., 0], views[..., -1], stereo, similarity)))
         payloads = {}
-        if stereo:
-            payloads[Tag.DISPARITIES] = _pack_disparities(reply.disparity, self.capabilities.disparity_bits)
-        if similarity:
-            payloads[Tag.DESCRIPTORS] = _pack_bins(reply.descriptors, similarity.bits)
-        return payloads
+        if len(upload) > protocol.CONTROL_BYTES:
+            request = read_request(upload, self.capabilities)
+            reply = self.tamper(SoftwareBackend("golden").run(request))
+            payloads = pack_reply(reply, request, self.capabilities.disparity_bits)
+        ends = trailers(payloads, upload, self.capabilities, version=self.version)
+        return mixed_packets(payloads, read_header(upload)["sequence"]) + ends
 
     def _check_plugged(self):
         if self.replies_left < 0:
