@@ -172,7 +172,7 @@ def _cut_false_paths(
         nets = tuple(" ".join(f"{domain.name}_clk" for domain in group) for group in groups)
         commands.append(_CLOCK_GROUPS % nets)
 
-    # That multiplexer synchronises its select input itself. LitePCIe keeps the signal private: it is the one register
+    # That multiplexer synchronizes its select input itself. LitePCIe keeps the signal private: it is the one register
     # that the multiplexer's own output clocks.
     (select,) = list_targets(phy._fragment.sync["pclk"])
     select.attr.add("keep")

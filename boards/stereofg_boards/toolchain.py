@@ -21,7 +21,7 @@ from stereofg_hdl.yowasp import run_tool, tool_versions
 log = logging.getLogger("stereofg.build")
 
 # What each tool of Amaranth's flow does.
-_STEPS = {"yosys": "synthesising", "nextpnr-ecp5": "placing and routing", "ecppack": "packing the bitstream"}
+_STEPS = {"yosys": "synthesizing", "nextpnr-ecp5": "placing and routing", "ecppack": "packing the bitstream"}
 _OPTIONS = {
     # Amaranth names an array's elements as in `column[1]`. Yosys 0.71's abc9 pass takes that for a bit, and may crash.
     "script_after_read": "rename -hide w:*]",

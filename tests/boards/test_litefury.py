@@ -119,7 +119,7 @@ def test_a_design_that_misses_timing_leaves_no_bitstream(project):
 
 
 @pytest.mark.full
-def test_the_device_synthesises_for_7_series_and_leaves_room_for_litepcie(tmp_path):
+def test_the_device_synthesizes_for_7_series_and_leaves_room_for_litepcie(tmp_path):
     write_project(tmp_path, CONFIG)
     synthesis = f"synth_xilinx -flatten -noiopad -noclkbuf -top {DEVICE}; check -assert"
     run_yosys(f"read_verilog {DEVICE}.v; {synthesis}; tee -o cells.json stat -json", tmp_path / "gateware")

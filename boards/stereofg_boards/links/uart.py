@@ -37,7 +37,7 @@ class UartReceiver(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         level, before = Signal(), Signal(init=1)
-        m.submodules.synchroniser = FFSynchronizer(self.rx, level, init=1)
+        m.submodules.synchronizer = FFSynchronizer(self.rx, level, init=1)
         left = Signal(range(11))  # samples still to take: start, eight of data, stop
         middle = _bit_clock(m, self._clocks_per_bit, hold=left == 0, phase=0.5 + 1 / self._clocks_per_bit)
         m.d.sync += [before.eq(level), self.valid.eq(0)]

@@ -44,7 +44,7 @@ class DeviceBackend(Backend):
         self._closed = False
         try:
             remedy = "check the cable, and load the gateware with `stereofg flash`"
-            self._identify(self._persist(lambda _: self._synchronise(), remedy))
+            self._identify(self._persist(lambda _: self._synchronize(), remedy))
         except BaseException:
             transport.close()
             raise
@@ -125,7 +125,7 @@ class DeviceBackend(Backend):
 
     def _exchange_oldest(self, in_step: bool) -> Reply:
         if not in_step:
-            self._identify(self._synchronise())
+            self._identify(self._synchronize())
             for exchange in self._exchanges:
                 exchange.new_try()
                 if exchange.missing:
@@ -154,7 +154,7 @@ class DeviceBackend(Backend):
         streams = (exchange.streams.get(tag) for exchange in self._exchanges for tag in lacking)
         return any(stream and stream.ended for stream in streams)
 
-    def _synchronise(self) -> Trailer:
+    def _synchronize(self) -> Trailer:
         """Reset the device, and skip whatever it was still sending, up to the trailer that answers a query."""
         sequence = self._next_sequence()
         mark = int(Tag.TRAILER).to_bytes(4, "little") + sequence.to_bytes(4, "little")
