@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -270,12 +271,13 @@ def _door_oblique(rng: Generator) -> Scene:
     """From high on a wall, people come and go through a door, and walk between two tables."""
     crowd, wall = Crowd(rng, _ENTRY, 24), 5.0
 
-    def path(x: float) -> list[Any]:
+    def path(way: int) -> list[list[Any]]:
+        x = way * rng.uniform(0.2, 0.45)  # each direction keeps to its side of the door
         hidden, near = (rng.choice((-2.4, 2.4)), wall + 0.9), (rng.choice((-3.2, 3.2)), rng.uniform(1.9, 2.4))
-        return [hidden, (x, wall + 0.8), (x, wall - 0.6), (x + rng.uniform(-0.2, 0.2), 2.6), near]
+        return [[hidden, (x, wall + 0.8), (x, wall - 0.6), (x + rng.uniform(-0.1, 0.1), 2.6), near][::way]]
 
     for _ in range(12):
-        crowd.add(lambda: _either_way(rng, path(rng.uniform(-0.45, 0.45))))
+        crowd.add(partial(path, rng.choice((-1, 1))))
     partition = [((side * 0.8, 0, wall), (side * 5, 3, wall + 0.1)) for side in (-1, 1)]
     room = Room(
         half_width=5, furnished=False, fixtures=[*partition, *_table(-1.7, 3.8, 1.4, 1.2), *_table(1.7, 4, 1.4, 0.9)]

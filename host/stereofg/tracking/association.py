@@ -7,7 +7,7 @@ import numpy as np
 
 from stereofg._jit.compiling import inlined, kernel
 from stereofg.parameters.arrays import Array, Doubles
-from stereofg.tracking.records import BANDS, LOST, TENTATIVE
+from stereofg.tracking.records import BANDS, HIDDEN, LOST, TENTATIVE, VISIBLE
 
 STRANGER_COST = 9.0  # of taking a cluster for someone new
 
@@ -20,6 +20,7 @@ _TENTATIVE_COST = 1.5  # so that a known track goes first
 _UNMATCHED_COST = 1.0  # of a point for a track that has no cluster
 _TALLER_COST = 3.0  # of a point above a track's head
 _WORST_POINT_COLOR = 5.0
+_ALIKE = 1.5
 _REACH = 3.0  # standard deviations from a cluster within which a track competes for its points
 
 # What `share_points` works out once for each track.
@@ -76,9 +77,9 @@ def share_points(points: Array, clusters: Array, owners: Array, tracks: Array, r
     for label in range(len(clusters)):
         count = 0
         for index in range(len(tracks)):
-            if index == owners[label] or (
-                tracks[index].status < LOST and _within_reach(rivals[index], clusters[label])
-            ):
+            track = tracks[index]
+            competes = track.unmatched == 0 or (track.status == VISIBLE or track.status == HIDDEN) and (owners[label] < 0 or color_cost(track, tracks[owners[label]]) > _ALIKE or tracks[owners[label]].status == TENTATIVE)
+            if index == owners[label] or (competes and _within_reach(rivals[index], clusters[label])):
                 count += 1
                 lists[label, count] = index
         lists[label, 0] = count
@@ -100,6 +101,7 @@ def _prepare(rival: Any, track: Any, clusters: Array, owners: Array, index: int)
     owned = -1
     for label in range(len(clusters)):
         owned = label if owners[label] == index else owned
+    track.unmatched *= owned < 0
     cost = _TENTATIVE_COST * (track.status == TENTATIVE) + _UNMATCHED_COST * (owned < 0)
     for axis in range(2):
         place, variance = track.place[axis], track.covariance[axis, 0]

@@ -5,19 +5,22 @@ from typing import Any
 
 from stereofg._jit.compiling import inlined, kernel
 from stereofg.parameters.arrays import Array
+from stereofg.tracking.association import color_cost
 from stereofg.tracking.records import BANDS, ENDED, HIDDEN, LOST, TENTATIVE, VISIBLE
 
 _ACCELERATION = 0.7  # its spectral density, in square metres a cubed second: people turn within a second
 _FIRST_SPEED = 1.2  # metres a second
 _PLACE_NOISE = 0.05  # metres, for someone in full view
+_BIAS, _BIAS_TIME = 4.0, 0.1
 _PERSON_AREA = 0.6  # square metres
 _LEAST_SPREAD = 0.11  # metres
 _LEAST_AREA = 0.025  # square metres that count as a sighting: a head
-_LOOKS_MEMORY = 1.0  # seconds
-_AREA_MEMORY = 2.0
+_UNLIKE, _LEAST_SHARED = 2.0, 0.025
+_LOOKS_MEMORY = 2.0  # seconds
+_AREA_MEMORY = 5.0
 _GRACE = 0.3  # seconds for which a track may be missed in plain view
 _LONGEST_HIDDEN = 2.0
-LONGEST_LOST = 3.0
+LONGEST_LOST = 4.0
 _BRAKING = 0.3  # seconds in which a lost track's velocity fades
 
 
@@ -26,6 +29,7 @@ def predict(tracks: Array, elapsed: float) -> None:
     for track in tracks:
         track.age += elapsed
         track.unseen += max(elapsed, 1e-6)
+        track.unmatched += max(elapsed, 1e-6)
         noise = _ACCELERATION * track.metre**2 * elapsed
         for axis in range(2):
             if track.status == LOST:
@@ -63,24 +67,28 @@ def correct(tracks: Array, sightings: Array, elapsed: float, metre: float) -> No
         track, sighting = tracks[index], sightings[index]
         if sighting.area < _LEAST_AREA * track.metre**2:
             continue
+        if track.unmatched > 0 and (color_cost(track, sighting) > _UNLIKE or sighting.area < _LEAST_SHARED * track.metre**2):
+            continue
         track.area = max(sighting.area, track.area * math.exp(-elapsed / _AREA_MEMORY))
         track.metre = metre if metre else math.sqrt(track.area / _PERSON_AREA)
         track.sightings += 1
         track.unseen = 0
         shown = sighting.area / track.area
         for axis in range(2):
-            _correct_axis(track, axis, sighting.place[axis], shown)
+            _correct_axis(track, axis, sighting.place[axis], shown, elapsed)
         for side in range(4):
             track.box[side] = sighting.box[side]
         rate = max(shown**2 * (1 - math.exp(-elapsed / _LOOKS_MEMORY)), shown / track.sightings)
-        _learn_looks(track, sighting, rate)
+        if track.unmatched == 0:
+            _learn_looks(track, sighting, rate)
 
 
 @inlined
-def _correct_axis(track: Any, axis: int, place: float, shown: float) -> None:
+def _correct_axis(track: Any, axis: int, place: float, shown: float, elapsed: float) -> None:
     """The less of someone shows, the further its middle may be from theirs."""
     covariance = track.covariance[axis]
-    noise = (_PLACE_NOISE * track.metre) ** 2 + 4 * (1 - shown) ** 2 * track.spread[axis]
+    lasting = max(_BIAS_TIME / max(elapsed, 1e-3), 1)  # frames that have the same error count as one
+    noise = (_PLACE_NOISE * track.metre) ** 2 + _BIAS * lasting * (1 - shown) ** 2 * track.spread[axis]
     place_gain, velocity_gain = covariance[0] / (covariance[0] + noise), covariance[1] / (covariance[0] + noise)
     innovation = place - track.place[axis]
     track.place[axis] += place_gain * innovation

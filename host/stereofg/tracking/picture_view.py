@@ -7,7 +7,7 @@ from stereofg._jit.compiling import kernel
 from stereofg.parameters.arrays import Array, Bytes, Floats
 from stereofg.result import WorkingFrame
 from stereofg.tracking.records import MOST_CLUSTERS
-from stereofg.tracking.sampling import Sampler, is_foreground, store_foot, store_pixel
+from stereofg.tracking.sampling import Sampler, is_set, store_foot, store_pixel
 
 _STATURE = 1.75  # metres that a blob's height stands for
 _LEAST_SAMPLES = 5
@@ -22,12 +22,11 @@ class PictureView:
 
     def __init__(self, sampler: Sampler) -> None:
         self._sampler = sampler
-        self._grid = np.s_[sampler.step // 2 :: sampler.step, sampler.step // 2 :: sampler.step]
-        self._usable = sampler.usable[self._grid].astype(np.uint8)
+        self._usable = sampler.usable[sampler.grid].astype(np.uint8)
 
     def clusters(self, working: WorkingFrame) -> tuple[Array, int]:
         """The foreground's points, labelled by cluster, and how many clusters there are."""
-        sampler, mask = self._sampler, working.mask[self._grid] & self._usable
+        sampler, mask = self._sampler, working.mask[self._sampler.grid] & self._usable
         if not mask.any():
             return sampler.points[:0], 0
         _, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.dilate(mask, _GAP))
@@ -66,4 +65,4 @@ def _find_in_picture(tracks: Array, mask: Bytes, to_input: Floats, scale: float)
             track.drop += (drop - track.drop) / min(track.sightings, 8)
         store_foot(track, track.place[0], track.place[1] + track.drop, to_input)
         track.foot_steps[0, 0] = track.foot_steps[1, 1] = track.metre / scale
-        track.covered = is_foreground(mask, track.place[0], track.place[1])
+        track.covered = is_set(mask, track.place[0], track.place[1])

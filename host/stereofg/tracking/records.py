@@ -53,6 +53,7 @@ TRACK = _record(
     sightings="i4",
     age="f4",  # seconds
     unseen="f4",  # seconds since the last sighting
+    unmatched="f4",  # and since it last owned a cluster
     covered="?",  # whether there is foreground at its place in the picture
     # A Kalman filter of constant velocity for each axis.
     place=("f4", 2),

@@ -1,11 +1,11 @@
 """All the tracks of one view: their births, their identities and their ends."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from stereofg._jit.compiling import kernel
+from stereofg._jit.compiling import inlined, kernel
 from stereofg.parameters.arrays import Array
 from stereofg.result import WorkingFrame
 from stereofg.tracking import association, filtering
@@ -15,17 +15,18 @@ from stereofg.tracking.plan_view import PlanView
 from stereofg.tracking.records import ENDED, HIDDEN, LOST, MOST_CLUSTERS, MOST_TRACKS, TENTATIVE, TRACK, VISIBLE
 from stereofg.tracking.sampling import Sampler
 
-_PROBATION = 0.15  # seconds for which something new must be seen
+_PROBATION = 0.09  # seconds for which something new must be seen
 _LEAST_AREA = 0.1  # square metres that it must show: more than an arm
 _LEAST_TOP = 0.5  # metres that it must reach
 _RETURN_COST = 5.0  # below which it is someone who was lost
 _RETURN_PLACE, _RETURN_SPEED = 0.25, 0.5  # metres, and metres a second, by which such a one may be off
+_MISSING, _PATIENCE, _RETURN_COLOR = 0.2, 0.6, 2.0
 _STATURE_NOISE = 0.04  # metres
 
 
 class Roster:
-    def __init__(self, view: PlanView | PictureView, sampler: Sampler, new_identity: Callable[[], int]) -> None:
-        self.view, self._sampler, self._new_identity = view, sampler, new_identity
+    def __init__(self, view: PlanView | PictureView, sampler: Sampler) -> None:
+        self.view, self._sampler = view, sampler
         self._slots, self._count = np.zeros(MOST_TRACKS, TRACK), 0
         self._rivals = np.zeros(MOST_TRACKS, association.RIVAL)
         self._lists = np.zeros((MOST_CLUSTERS, MOST_TRACKS + 1), np.int16)
@@ -34,10 +35,11 @@ class Roster:
     def tracks(self) -> Array:
         return self._slots[: self._count]
 
-    def update(self, working: WorkingFrame, elapsed: float) -> None:
+    def update(self, working: WorkingFrame, elapsed: float, identities: int) -> int:
+        """Takes and returns the number of identities that have been given out."""
         points, count = self.view.clusters(working)
         if not count and not self._count:
-            return
+            return identities
         filtering.predict(self.tracks, elapsed)
         clusters = self._sampler.summarised(points, count)
         owners = self._owners(clusters)
@@ -47,10 +49,10 @@ class Roster:
         sightings = self._sampler.summarised(points, len(tracks))
         filtering.correct(tracks, sightings, elapsed, self.view.metre)
         self.view.place(tracks, sightings, working)
-        while (index := _next_to_confirm(tracks)) >= 0:
-            self._confirm(index)
+        identities = _confirm(tracks, identities)
         if filtering.review(tracks):
             self._drop_ended()
+        return identities
 
     def _owners(self, clusters: Array) -> Array:
         """The track of each cluster, or -1."""
@@ -60,15 +62,6 @@ class Roster:
         owners[cols] = np.where(costs[rows, cols] < 0, rows, -1)
         return owners
 
-    def _confirm(self, index: int) -> None:
-        tracks, before = self.tracks, _returning(self.tracks, index)
-        tracks["status"][index] = VISIBLE
-        if before < 0:
-            tracks["id"][index] = self._new_identity()
-        else:
-            tracks["id"][index], tracks["status"][before] = tracks["id"][before], ENDED
-            tracks["statures"][index] += tracks["statures"][before]
-
     def _drop_ended(self) -> None:
         rows = self._slots.view(np.uint8).reshape(MOST_TRACKS, -1)  # records are slow to copy field by field
         kept = rows[: self._count][self.tracks["status"] != ENDED]
@@ -77,28 +70,37 @@ class Roster:
 
 
 @kernel
-def _next_to_confirm(tracks: Array) -> int:
-    for index in range(len(tracks)):
-        track = tracks[index]
+def _confirm(tracks: Array, identities: int) -> int:
+    """Give an identity to each tentative track that has earned one, and return how many have now been given out."""
+    for track in tracks:
         lasting = track.status == TENTATIVE and track.unseen == 0 and track.age >= _PROBATION
-        if lasting and track.area >= _LEAST_AREA * track.metre**2 and track.top >= _LEAST_TOP:
-            return index
-    return -1
-
-
-@kernel
-def _returning(tracks: Array, index: int) -> int:
-    """The missing track that a new one is most like, or -1."""
-    new, best, least = tracks[index], -1, _RETURN_COST
-    for other in range(len(tracks)):
-        old = tracks[other]
-        if (old.status != LOST and old.status != HIDDEN) or old.unseen == 0:
+        if not lasting or track.area < _LEAST_AREA * track.metre**2 or track.top < _LEAST_TOP:
             continue
-        reach = (_RETURN_PLACE + _RETURN_SPEED * old.unseen) * old.metre
-        cost = 2 * color_cost(old, new)
-        cost += ((new.place[0] - old.place[0]) ** 2 + (new.place[1] - old.place[1]) ** 2) / reach**2 / 2
-        if old.stature > 0 and new.stature > 0:
-            cost += min(((new.stature - old.stature) / _STATURE_NOISE) ** 2 / 2, 2.0)
-        if cost < least:
-            best, least = other, cost
-    return best
+        best, least, may_be_known = 0, np.inf, False
+        for index in range(len(tracks)):
+            old = tracks[index]
+            if old.status != TENTATIVE and old.status != ENDED and old.unmatched > _MISSING:
+                reach = (_RETURN_PLACE + _RETURN_SPEED * old.unmatched) * old.metre
+                distance = ((track.place[0] - old.place[0]) ** 2 + (track.place[1] - old.place[1]) ** 2) / reach**2
+                may_be_known |= distance < 4 and track.area < old.area / 2
+                cost = distance / 2 + _looks_cost(old, track)
+                if cost < least:
+                    best, least = index, cost
+        if least < _RETURN_COST:
+            old = tracks[best]
+            track.id, track.status, old.status = old.id, VISIBLE, ENDED
+            track.area = max(track.area, old.area)
+            for place in range(len(track.statures)):
+                track.statures[place] += old.statures[place]
+        elif not may_be_known or track.age > _PATIENCE:
+            identities += 1
+            track.id, track.status = identities, VISIBLE
+    return identities
+
+
+@inlined
+def _looks_cost(old: Any, new: Any) -> float:
+    cost = _RETURN_COLOR * color_cost(old, new)
+    if old.stature > 0 and new.stature > 0:
+        cost += min(((new.stature - old.stature) / _STATURE_NOISE) ** 2 / 2, 2.0)
+    return cost

@@ -27,6 +27,8 @@ class Sampler:
         self.to_input = np.dstack(sample_maps(geometry.points_to_input, geometry.shape))
         self.input_size = np.array(geometry.input_shape[::-1], np.float32)
         self.scale = geometry.scale
+        self.grid = np.s_[self.step // 2 :: self.step, self.step // 2 :: self.step]
+        self.margin = self.step / self.scale / 2  # input pixels around a sample that it stands for
         self.usable: Flags = np.logical_and.reduce((self.to_input > -1) & (self.to_input < self.input_size), axis=2)
         if ignore is not None:
             self.usable &= ~geometry.values_to_working(ignore)
@@ -37,7 +39,7 @@ class Sampler:
     def summarised(self, points: Array, labels: int) -> Array:
         """A sighting for each label. They last until the next call."""
         self._bytes[: labels * SIGHTING.itemsize] = 0
-        _summarise(points, self.to_input, self.step / self.scale / 2, sightings := self._sightings[:labels])
+        _summarise(points, self.to_input, self.margin, sightings := self._sightings[:labels])
         return sightings
 
 
@@ -125,5 +127,5 @@ def store_foot(track: Any, col: float, row: float, to_input: Floats) -> None:
 
 
 @inlined
-def is_foreground(mask: Bytes, col: float, row: float) -> bool:
+def is_set(mask: Array, col: float, row: float) -> bool:
     return 0 <= row < mask.shape[0] and 0 <= col < mask.shape[1] and mask[int(row), int(col)] > 0

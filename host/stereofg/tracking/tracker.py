@@ -90,8 +90,8 @@ class Tracker:
             self._roster, elapsed = None, 0.0
         self._follow_floor(working)
         if self._roster is None:
-            self._roster = Roster(self._new_view(working), self._sampler, self._new_identity)
-        self._roster.update(working, elapsed)
+            self._roster = Roster(self._new_view(working), self._sampler)
+        self.seen = self._roster.update(working, elapsed, self.seen)
         return self._state(self._roster)
 
     def _follow_floor(self, working: WorkingFrame) -> None:
@@ -119,17 +119,13 @@ class Tracker:
 
     def _new_view(self, working: WorkingFrame) -> PlanView | PictureView:
         if self.floor and self._scale and working.geometry.matrix is not None:
-            return PlanView(self._sampler, working.geometry.matrix, self._scale, self.floor)
+            return PlanView(self._sampler, working.geometry.matrix, self._scale, self.floor, working.from_stereo)
         return PictureView(self._sampler)
 
     def _tell(self, level: int, text: str) -> None:
         if text != self._told:
             log.log(level, "%s", text)
         self._told = text
-
-    def _new_identity(self) -> int:
-        self.seen += 1
-        return self.seen
 
     def _state(self, roster: Roster) -> TrackerState:
         state = TrackerState([], [], {name: [] for name in self.zones})
