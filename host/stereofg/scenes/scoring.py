@@ -18,7 +18,7 @@ from stereofg.tracking import Track, TrackerState
 _LEAST_OVERLAP = 0.5  # intersection over union, for a track to be on a person
 _IN_SIGHT = 0.12  # square metres that must show of someone for them to be missed: a head and a shoulder
 _SAME_PLACE = 0.5  # metres within which a track is on someone who does not show enough
-_SAME_TIME = 1.0  # seconds between a true crossing and its count
+_SAME_TIME = 0.5  # seconds between a true crossing and its count
 
 
 class Seen(NamedTuple):
@@ -127,14 +127,13 @@ def _best_total(together: Counter[tuple[int, int]]) -> int:
 
 def _score_crossings(scene: Scene, counts: list[tuple[float, int]], scores: TrackScores) -> None:
     """A count is right if it has a true crossing to itself, in the same direction and at nearly the same time."""
-    true = np.reshape([(time, direction) for time, _, direction in scene.crossings()], (-1, 2))
-    found = np.reshape(counts, (-1, 2))
-    gaps = np.abs(true[:, :1] - found[:, 0]) + 2 * _SAME_TIME * (true[:, 1:] != found[:, 1])
-    rows, cols = linear_sum_assignment(np.where(gaps <= _SAME_TIME, gaps, 1000 * _SAME_TIME))
-    rows, cols = rows[hits := gaps[rows, cols] <= _SAME_TIME], cols[hits]
-    # Whoever crosses in the last moments may be counted after the end, or just before they truly are across.
-    true_scored, found_scored = (
-        (scene.settled <= times) & (times < scene.seconds - _SAME_TIME / 2) for times in (true[:, 0], found[:, 0])
-    )
-    scores.crossings, scores.counted = int(true_scored.sum()), int(true_scored[rows].sum())
-    scores.false_crossings = int(found_scored.sum() - found_scored[cols].sum())
+    starts, ends, _, directions = np.reshape(scene.passages(), (-1, 4)).T
+    times, ways = np.reshape(counts, (-1, 2)).T
+    gaps = np.maximum(np.maximum(starts[:, None] - times, times - ends[:, None]), 0)
+    fits = (gaps <= _SAME_TIME) & (directions[:, None] == ways)
+    rows, cols = linear_sum_assignment(np.where(fits, gaps, 1000 * _SAME_TIME))
+    hits = fits[rows, cols]
+    # Whoever crosses in the last moments may be counted after the end.
+    true, found = ((scene.settled <= each) & (each < scene.seconds - _SAME_TIME) for each in (ends, times))
+    scores.crossings, scores.counted = int(true.sum()), int(true[rows[hits]].sum())
+    scores.false_crossings = int(found.sum() - found[cols[hits]].sum())

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from math import cos, radians, sin
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,15 @@ _TEXTURES, _SUN, _ROOM, _ACTOR, _FRAME = range(5)  # independent random streams
 _FIRST_ACTOR_SWATCH = 32
 _CLEAR_OF_GATE = 0.15  # metres; someone who is nearer stands on it
 _VISIBLE_SHADOW = 0.05  # share of the light
+
+
+class Passage(NamedTuple):
+    """Someone steps onto the gate at `start`, and is clear of it on the other side at `end`."""
+
+    start: float
+    end: float
+    id: int
+    direction: int
 
 
 @dataclass(frozen=True)
@@ -69,17 +79,20 @@ class Scene(Footage):
 
     def crossings(self) -> list[tuple[float, int, int]]:
         """The time, the identity and the direction of each true crossing of the gate, as `Tracker` defines them."""
+        return sorted((passage.end, passage.id, passage.direction) for passage in self.passages())
+
+    def passages(self) -> list[Passage]:
         times, (start, end) = np.arange(len(self)) / self.fps, np.array(self.gate)
         found = []
         for identity, figure in self._figures():
             places = np.column_stack(figure.route.at(times)[:2]) - start
             along = places @ (end - start) / np.sum((end - start) ** 2)
             across = places @ (start[1] - end[1], end[0] - start[0]) / np.linalg.norm(end - start)
-            for before, after in pairwise(np.flatnonzero(np.abs(across) > _CLEAR_OF_GATE)):
+            for before, after in pairwise(np.flatnonzero(np.abs(across) > _CLEAR_OF_GATE).tolist()):
                 middle = (before + after) // 2
                 if across[before] * across[after] < 0 and 0 <= along[middle] <= 1:
-                    found.append((float(times[after]), identity, int(np.sign(across[after]))))
-        return sorted(found)
+                    found.append(Passage(before / self.fps, after / self.fps, identity, int(np.sign(across[after]))))
+        return found
 
     @cached_property
     def disparities(self) -> int:

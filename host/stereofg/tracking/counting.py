@@ -12,7 +12,7 @@ from stereofg.parameters.limits import MAX_SIDE
 
 Point = tuple[float, float]
 
-_MARGIN = 0.15  # metres that a foot must be beyond a line, so that someone who sways on it counts once
+_MARGIN = 0.2  # metres that a foot must be beyond a line, so that someone who sways on it counts once
 _MOST_CORNERS = 1000
 
 

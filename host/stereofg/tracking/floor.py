@@ -19,8 +19,9 @@ _MOST_PLANES = 5
 _LEAST_SUPPORT = 0.03  # the share of the picture that a floor must have
 _UNEVENNESS = 0.01  # the share of its distance by which a floor may be off
 _HEIGHTS = 0.3, 20.0  # metres at which a camera may be
-_USUAL_HEIGHT, _HEIGHT_SPREAD = 2.7, 0.55  # metres, and the standard deviation of the logarithm
-_HIDING = 25.0  # what a plane's score loses if all of the picture is beneath it
+# Where cameras hang: metres, and the standard deviation of their logarithm.
+_OVERHEAD_HEIGHTS, _OTHER_HEIGHTS = (2.9, 0.3), (2.2, 0.6)
+_HIDING = 13.0  # what a plane's score loses if all of the picture is beneath it
 _ODD_MOUNT = 3.0  # and if the camera would be on its side, upside down or looking up
 
 
@@ -101,7 +102,7 @@ class RangeSamples:
             if support < _LEAST_SUPPORT:
                 break
             if _HEIGHTS[0] < (floor := _floor_of(plane)).height < _HEIGHTS[1]:
-                found[floor] = math.log(support) - _HIDING * beneath + _mount_score(floor)
+                found[floor] = math.log(support) / 2 - _HIDING * beneath + _mount_score(floor)
             free &= np.abs(misses) > 2
         return found
 
@@ -145,6 +146,7 @@ def _floor_of(plane: Doubles) -> Floor:
 def _mount_score(floor: Floor) -> float:
     """How usual it is to hang a camera so. A wall seen level looks just like a floor from above, but is further off."""
     x, y, _ = floor.up
-    upright = floor.pitch > -15 and abs(x) < -y / 2
-    usual = upright or floor.pitch > 70
-    return -0.5 * (math.log(floor.height / _USUAL_HEIGHT) / _HEIGHT_SPREAD) ** 2 - _ODD_MOUNT * (not usual)
+    overhead, upright = floor.pitch > 70, floor.pitch > -15 and abs(x) < -y / 2
+    usual, spread = _OVERHEAD_HEIGHTS if overhead else _OTHER_HEIGHTS
+    odd_height = min(math.log(floor.height / usual) ** 2 / spread**2 / 2, _ODD_MOUNT)
+    return -odd_height - (0 if overhead or upright else _ODD_MOUNT)

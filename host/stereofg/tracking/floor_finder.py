@@ -8,8 +8,8 @@ from stereofg.tracking.floor import Floor, RangeSamples, RangeScale
 
 _CHANGED = 0.15  # the share of the background's range that must be new for another search
 _LOOKS = 24  # at the foreground, after each search
-_LOOK_INTERVAL = 0.25  # seconds
-_LEAST_POINTS = 25  # samples of foreground that are worth a look
+_LOOK_INTERVAL = 0.03  # seconds, times the looks so far
+_LEAST_POINTS = 12  # samples of foreground that are worth a look
 _STANDING = -0.2, 2.3  # the heights in metres at which people are
 _FOOTPRINT_CELL = 0.25  # metres
 _STRAY_COST, _FOOTPRINT_COST = 12.0, 4.0  # for all points at other heights, and for e times the footprint
@@ -22,6 +22,7 @@ class FloorFinder:
 
     def __init__(self, shape: tuple[int, int], matrix: Doubles, scale: RangeScale) -> None:
         self.floor: Floor | None = None
+        self.scale = scale
         self._samples = RangeSamples(shape, matrix, scale)
         self._background: Floats | None = None
         self._inverse = self._searched = np.full(len(self._samples.rays), np.nan)
@@ -40,9 +41,8 @@ class FloorFinder:
         if working.background is not None and working.background is not self._background:
             self._background = working.background
             self._renew(working)
-        if self._planes and self._looks < _LOOKS and abs(time - self._last_look) >= _LOOK_INTERVAL:
-            self._last_look = time
-            self._look(working)
+        if self._planes and self._looks < _LOOKS and abs(time - self._last_look) >= _LOOK_INTERVAL * self._looks:
+            self._look(working, time)
 
     def _renew(self, working: WorkingFrame) -> None:
         assert working.background is not None
@@ -63,13 +63,15 @@ class FloorFinder:
         self._chosen = known[0] if known else None
         self._choose()
 
-    def _look(self, working: WorkingFrame) -> None:
+    def _look(self, working: WorkingFrame, time: float) -> None:
         """On the true floor, the foreground is at the heights of people, and it has the smallest footprint."""
-        if working.disparity is None:
+        foreground = self._samples.of(working.mask) > 0
+        if working.disparity is None or np.count_nonzero(foreground) < _LEAST_POINTS:
             return
+        self._last_look = time
         inverse = self._samples.inverse_depths(working.disparity)
         nearer = ~(inverse < self._inverse + 2 * self._samples.tolerance(inverse))
-        shown = (self._samples.of(working.mask) > 0) & (inverse > 0) & nearer
+        shown = foreground & (inverse > 0) & nearer
         if shown.sum() < _LEAST_POINTS:
             return
         points = self._samples.rays[shown] / inverse[shown, None]

@@ -7,7 +7,7 @@ import numpy as np
 
 from stereofg._jit.compiling import inlined, kernel
 from stereofg.parameters.arrays import Array, Floats
-from stereofg.tracking.records import MOST_CLUSTERS
+from stereofg.tracking.records import MOST_CLUSTERS, record
 from stereofg.tracking.sampling import weight_of
 
 _CELL = 0.1  # metres
@@ -17,9 +17,10 @@ _MOST_PEAKS = 1024
 _CLOSEST = 0.3  # metres between the peaks of two people
 _FURTHEST = 1.5  # and between two peaks of one thing
 _VALLEY = 0.75  # the share of the lower peak below which the map must dip between two people
+_CHEST_HEIGHT = 1.3  # metres
 _LEAST_WEIGHT = 0.01  # of a cluster: see `weight_of`
 
-_PEAK = np.dtype([("x", "i8"), ("y", "i8"), ("level", "f4"), ("weight", "f4"), ("parent", "i4"), ("label", "i4")])
+_PEAK = record(x="i8", y="i8", level="f4", weight="f4", parent="i4", label="i4")
 
 
 class OccupancyMap:
@@ -128,7 +129,7 @@ def _join_peaks(peaks: Array, smooth: Floats, noise: float, camera_height: float
         peak, nearest = peaks[index], _FURTHEST
         # Noise in range smears someone along the line to the camera.
         away = _CELL * math.hypot(peak.x + 0.5, peak.y + 0.5)
-        smear = noise * away * math.hypot(away, camera_height - 1.3)
+        smear = noise * away * math.hypot(away, camera_height - _CHEST_HEIGHT)
         shrink = _CLOSEST / math.hypot(_CLOSEST, 2 * smear)
         for other in range(len(peaks)):
             higher = peaks[other]

@@ -8,25 +8,25 @@ import numpy as np
 from stereofg._jit.compiling import inlined
 from stereofg.parameters.arrays import Array, Doubles
 from stereofg.tracking.floor import Floor, RangeScale
+from stereofg.tracking.records import record
 
 # An array of one such record is quicker to hand to a kernel than its parts.
-OPTICS = np.dtype(
-    [
-        ("lift", "f8", (3, 3)),  # from (col, row, 1) to the step along and above the floor for each metre of depth
-        ("projection", "f8", (3, 4)),  # from (x, y, height, 1) to the working frame
-        ("height", "f8"),  # of the camera
-        ("focal", "f8"),
-        ("slope", "f8"),  # of `RangeScale`
-        ("offset", "f8"),
-        ("from_stereo", "?"),
-    ],
-    align=True,
+OPTICS = record(
+    lift=("f8", (3, 3)),  # from (col, row, 1) to the step along and above the floor for each metre of depth
+    projection=("f8", (3, 4)),  # from (x, y, height, 1) to the working frame
+    height="f8",  # of the camera
+    focal="f8",
+    slope="f8",  # of `RangeScale`
+    offset="f8",
+    from_stereo="?",
 )
 
 
 def optics_of(matrix: Doubles, scale: RangeScale, floor: Floor, from_stereo: bool) -> Array:
     lift, projection = floor.axes @ np.linalg.inv(matrix), matrix @ np.c_[floor.axes.T, -floor.height * floor.axes[2]]
-    return np.array([(lift, projection, floor.height, math.sqrt(matrix[0, 0] * matrix[1, 1]), *scale, from_stereo)], OPTICS)
+    return np.array(
+        [(lift, projection, floor.height, math.sqrt(matrix[0, 0] * matrix[1, 1]), *scale, from_stereo)], OPTICS
+    )
 
 
 @inlined

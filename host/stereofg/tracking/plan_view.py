@@ -95,7 +95,11 @@ def _lift(
 @inlined
 def _is_stray(disparity: Floats, background: Floats, row: int, col: int) -> bool:
     """At an outline, a pixel may have the background's range, or one between those on either side."""
-    own, left, right = disparity[row, col], disparity[row, max(col - 2, 0)], disparity[row, min(col + 2, disparity.shape[1] - 1)]
+    own, left, right = (
+        disparity[row, col],
+        disparity[row, max(col - 2, 0)],
+        disparity[row, min(col + 2, disparity.shape[1] - 1)],
+    )
     between = min(left, right) + 2 * RANGE_NOISE < own < max(left, right) - 2 * RANGE_NOISE
     return between or own < background[row, col] + 1.5 * RANGE_NOISE
 

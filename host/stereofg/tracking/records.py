@@ -3,7 +3,12 @@
 Places are on a plane: in metres on the floor for a plan view, or in working pixels for one camera.
 """
 
+import math
+from typing import Any
+
 import numpy as np
+
+from stereofg._jit.compiling import inlined
 
 BANDS = 8  # slices by height, each with its own color
 BAND_HEIGHT = 0.25  # metres
@@ -16,12 +21,12 @@ MOST_TRACKS = 192
 TENTATIVE, VISIBLE, HIDDEN, LOST, ENDED = range(5)
 
 
-def _record(**fields: object) -> np.dtype:
+def record(**fields: object) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
 # One sample of foreground.
-POINT = _record(
+POINT = record(
     x="f4",
     y="f4",
     height="f4",  # metres
@@ -34,7 +39,7 @@ POINT = _record(
 )
 
 # A summary of the points that have one label.
-SIGHTING = _record(
+SIGHTING = record(
     area="f4",
     weight="f4",
     place=("f4", 2),
@@ -47,13 +52,14 @@ SIGHTING = _record(
     color_variance=("f4", BANDS),
 )
 
-TRACK = _record(
+TRACK = record(
     id="i8",  # 0 while tentative
     status="i4",
     sightings="i4",
     age="f4",  # seconds
     unseen="f4",  # seconds since the last sighting
     unmatched="f4",  # and since it last owned a cluster
+    doubled="f4",  # seconds for which it has stood in the very place of another
     covered="?",  # whether there is foreground at its place in the picture
     # A Kalman filter of constant velocity for each axis.
     place=("f4", 2),
@@ -76,3 +82,8 @@ TRACK = _record(
     first_foot=("f4", 2),
     foot_steps=("f4", (2, 2)),  # how far the foot moves for a metre along each axis
 )
+
+
+@inlined
+def apart(one: Any, other: Any) -> float:
+    return math.hypot(one.place[0] - other.place[0], one.place[1] - other.place[1])

@@ -25,11 +25,12 @@ class Sampler:
         rows, cols = geometry.shape
         self.step = max(1, round(math.sqrt(rows * cols / _SAMPLES)))
         self.to_input = np.dstack(sample_maps(geometry.points_to_input, geometry.shape))
-        self.input_size = np.array(geometry.input_shape[::-1], np.float32)
         self.scale = geometry.scale
         self.grid = np.s_[self.step // 2 :: self.step, self.step // 2 :: self.step]
         self.margin = self.step / self.scale / 2  # input pixels around a sample that it stands for
-        self.usable: Flags = np.logical_and.reduce((self.to_input > -1) & (self.to_input < self.input_size), axis=2)
+        self.usable: Flags = np.logical_and.reduce(
+            (self.to_input > -1) & (self.to_input < geometry.input_shape[::-1]), axis=2
+        )
         if ignore is not None:
             self.usable &= ~geometry.values_to_working(ignore)
         self.points = np.zeros(math.ceil(rows / self.step) * math.ceil(cols / self.step), POINT)

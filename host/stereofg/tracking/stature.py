@@ -15,10 +15,11 @@ _HEAD_WINDOW = 0.2  # metres around the highest sample in which the top of the h
 _HEAD_STEPS = 9  # pixels that are read from the middle of that window to its edge
 _HEAD_REACH = 0.3  # metres from the track's place
 _ABOVE_SAMPLE = 0.08  # metres by which the top may be above the highest sample
-_CROWN_AREA = 0.002  # square metres of the highest points that may be noise
-_CROWN_DEPTH = 0.02  # metres of a head, seen from the side, that have that area
+# The highest points may be noise, so a crown of this area is passed over, and its usual depth is added back.
+_CROWN_DEPTH = 0.02  # metres
+_CROWN_FROM_SIDE, _CROWN_FROM_ABOVE = 0.002, 0.004  # square metres
 _HEADROOM_STEP, _HEADROOM_STEPS = 0.1, 10  # metres, and how many
-_UPRIGHT = 0.6  # the quantile of a track's heights: people stoop and bob, and stereo rounds a head off
+_UPRIGHT = 0.65  # the quantile of a track's heights: people stoop and bob, and stereo rounds a head off
 
 
 @kernel
@@ -28,16 +29,20 @@ def measure_statures(
     optics = lens[0]
     for index in range(len(tracks)):
         track, sighting = tracks[index], sightings[index]
-        if track.unseen > 0 or track.unmatched > 0 or not _has_headroom(track, sighting.top, mask, usable, disparity, optics):
+        if (
+            track.unseen > 0
+            or track.unmatched > 0
+            or not _has_headroom(track, sighting.top, mask, usable, disparity, optics)
+        ):
             continue
         col, row = sighting.top_pixel[0], sighting.top_pixel[1]
         depth, ceiling = depth_of(optics, disparity[row, col]), sighting.top + _ABOVE_SAMPLE
         if _fill_crown(crown, ceiling, track, col, row, mask, usable, disparity, optics):
-            below = _quantile(crown, _CROWN_AREA)
             x, y, rise = ray_of(optics, col, row)
-            sideways = (x * x + y * y) / (x * x + y * y + rise * rise)
+            from_above = rise * rise / (x * x + y * y + rise * rise)
+            below = _quantile(crown, _CROWN_FROM_SIDE + from_above * (_CROWN_FROM_ABOVE - _CROWN_FROM_SIDE))
             if below < CROWN_BINS:
-                _add_stature(track, ceiling - below / 100 + _CROWN_DEPTH * sideways, sighting.area / depth**2)
+                _add_stature(track, ceiling - below / 100 + _CROWN_DEPTH, sighting.area / depth**2)
 
 
 @inlined
