@@ -105,7 +105,8 @@ def overhead_clip(data: Path) -> tuple[Recording, Segmenter]:
 
 def door(data: Path) -> None:
     recording, segmenter = overhead_clip(data)
-    tracker, crossings, statures = Tracker(lines={"door": ((640, 0), (640, 800))}), [], {}
+    tracker, crossings = Tracker(lines={"door": ((640, 0), (640, 800))}), []
+    statures: dict[int, float | None] = {}
     for result in segmenter.stream(recording):
         state = tracker.update(result)
         crossings += [(result.index, crossing) for crossing in state.crossings]

@@ -17,7 +17,7 @@ _HEAD_REACH = 0.3  # metres from the track's place
 _ABOVE_SAMPLE = 0.08  # metres by which the top may be above the highest sample
 # The highest points may be noise, so a crown of this area is passed over, and its usual depth is added back.
 _CROWN_DEPTH = 0.02  # metres
-_CROWN_FROM_SIDE, _CROWN_FROM_ABOVE = 0.002, 0.004  # square metres
+_CROWN_FROM_SIDE, _CROWN_FROM_ABOVE = 0.002, 0.0045  # square metres
 _HEADROOM_STEP, _HEADROOM_STEPS = 0.1, 10  # metres, and how many
 _UPRIGHT = 0.65  # the quantile of a track's heights: people stoop and bob, and stereo rounds a head off
 
