@@ -47,7 +47,7 @@ class Harness(Elaboratable):
         stimulus = Signal(len(inputs), reset_less=True)
         response = Signal(len(outputs), reset_less=True)
         folded = Signal(len(outputs), reset_less=True)
-        # In a plain shift register each bit would equal its neighbour's next value, and be merged with the core's own.
+        # In a plain shift register each bit would equal its neighbor's next value, and be merged with the core's own.
         m.d.sync += stimulus.eq(stimulus ^ Cat(scan_in.i, stimulus))
         m.d.sync += [response.eq(outputs), folded.eq(response ^ folded << 1)]
         m.d.comb += [inputs.eq(stimulus), scan_out.o.eq(folded[-1])]

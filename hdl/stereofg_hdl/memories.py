@@ -10,6 +10,7 @@ from amaranth.utils import ceil_log2
 from stereofg_hdl.pipeline import delay, register
 from stereofg_hdl.streams import StreamRegister
 
+READ_CLOCKS = 2  # from an address to its word in a register: the block's own clock, and that register's
 _LONGEST_REGISTER_CHAIN = 4
 # An 18-kilobit block RAM at its widest. It can also be twice as deep and half as wide.
 _BLOCK_WORDS, _BLOCK_BITS = 512, 36

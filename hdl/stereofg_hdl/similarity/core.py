@@ -1,3 +1,5 @@
+# amaranth: UnusedElaboratable=no
+# Its parts are made with it, for their latencies. If it goes unused, one warning about the whole is enough.
 """The whole correlator."""
 
 from itertools import pairwise

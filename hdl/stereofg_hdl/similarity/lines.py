@@ -5,7 +5,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from stereofg.parameters.similarity import MARGIN
-from stereofg_hdl.memories import Ram
+from stereofg_hdl.memories import READ_CLOCKS, Ram
 from stereofg_hdl.pipeline import delay, register
 from stereofg_hdl.similarity.flow import count_items, flow
 from stereofg_hdl.similarity.tiling import LINE_BITS, Tiling
@@ -13,7 +13,6 @@ from stereofg_hdl.streams import SIZE_BITS, settings_stream
 
 # A pixel of a padded line. The two flags mark the last pixel of a stored segment, and that of the line.
 PADDED = data.StructLayout({"pixel": 8, "segment_ends": 1, "eol": 1})
-_RAM_CLOCKS = 2  # the block's own, and a register behind it
 
 
 class LinePadder(wiring.Component):
@@ -101,7 +100,7 @@ class LineStore(wiring.Component):
 
     def __init__(self, tiling: Tiling) -> None:
         self.tiling = tiling
-        self.latency = _RAM_CLOCKS + tiling.fetch["shift"].width
+        self.latency = READ_CLOCKS + tiling.fetch["shift"].width
         pixels = data.ArrayLayout(8, tiling.columns)
         super().__init__({"i": In(flow(PADDED)), "fetch": In(tiling.fetch), "pixels": Out(pixels)})
 
@@ -129,6 +128,6 @@ class LineStore(wiring.Component):
         for stage, bit in enumerate(reversed(range(len(shift)))):
             kept = 8 * (self.tiling.columns + 2**bit - 1)
             near, far = pixels[:kept], pixels[8 << bit :][:kept]
-            shifts = delay(m, shift[bit], _RAM_CLOCKS + stage, f"shift_{bit}")
+            shifts = delay(m, shift[bit], READ_CLOCKS + stage, f"shift_{bit}")
             pixels = register(m, Cat(Mux(shifts, far, near[: len(far)]), near[len(far) :]), f"funnel_{bit}")
         return pixels

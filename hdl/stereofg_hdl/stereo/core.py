@@ -1,3 +1,5 @@
+# amaranth: UnusedElaboratable=no
+# Its parts are made with it, for their latencies. If it goes unused, one warning about the whole is enough.
 """The stereo core: the census transform, a line buffer and the matcher, between plain streams."""
 
 from amaranth.hdl import Cat, Module, Signal

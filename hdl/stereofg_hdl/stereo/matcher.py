@@ -1,3 +1,5 @@
+# amaranth: UnusedElaboratable=no
+# Its parts are made with it, for their latencies. If it goes unused, one warning about the whole is enough.
 """The lanes and what follows them, as one pipeline from census codes to disparities."""
 
 from amaranth.hdl import Cat, Module, Value

@@ -7,7 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from stereofg.parameters.stereo import PATHS, PENALTY_BITS, StereoParameters
-from stereofg_hdl.memories import LineRam
+from stereofg_hdl.memories import READ_CLOCKS, LineRam
 from stereofg_hdl.pipeline import delay, less, lesser, register
 from stereofg_hdl.scheduler import position
 from stereofg_hdl.stereo.lanes import Lanes
@@ -15,7 +15,6 @@ from stereofg_hdl.stereo.lanes import Lanes
 _FIELDS = ("disparities", "step_penalty", "jump_penalty", "edge_step_penalty", "edge_jump_penalty", "edge")
 PENALTIES = data.StructLayout({name: StereoParameters.RUN_TIME_BITS[name] for name in _FIELDS})
 _STEP_CLOCKS = 4  # from a predecessor's path costs to the pixel's own
-_RAM_CLOCKS = 2  # the block's own, and a register behind it
 
 
 def _minimum_clocks(count: int) -> int:
@@ -78,11 +77,11 @@ class _Path(wiring.Component):
     def _from_line_above(self, m: Module, minimum: Value) -> tuple[list[Value], Value]:
         """The predecessor's costs, and 2 clocks later their minimum. Each pixel replaces the one above it."""
         lanes, dx = self._lanes, self._offset[1]
-        at = delay(m, self.at, self._due - _RAM_CLOCKS - 1, "at")
+        at = delay(m, self.at, self._due - READ_CLOCKS - 1, "at")
         read = register(m, at.x + dx, "read", bits=len(at.x))
         # The pixel above is also the predecessor of the next pixel on the diagonal, which must have read it first.
-        wait = max(lanes.interleave + 1 - _RAM_CLOCKS - _STEP_CLOCKS, 0) if dx < 0 else 0
-        stored = delay(m, at, 1 + _RAM_CLOCKS + _STEP_CLOCKS, "stored")
+        wait = max(lanes.interleave + 1 - READ_CLOCKS - _STEP_CLOCKS, 0) if dx < 0 else 0
+        stored = delay(m, at, 1 + READ_CLOCKS + _STEP_CLOCKS, "stored")
 
         def recall(value: Value, address: Value, written: Value, name: str) -> Value:
             m.submodules[name] = ram = LineRam(len(value), depth=self._max_width)

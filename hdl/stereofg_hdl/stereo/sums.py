@@ -4,11 +4,9 @@ from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from stereofg_hdl.memories import LineRam, Ram
+from stereofg_hdl.memories import READ_CLOCKS, LineRam, Ram
 from stereofg_hdl.pipeline import delay, register
 from stereofg_hdl.scheduler import position
-
-_RAM_CLOCKS = 2  # the block's own, and a register behind it
 
 
 class WindowSums(wiring.Component):
@@ -31,15 +29,15 @@ class WindowSums(wiring.Component):
         self.most, self.window, self.shift, self.interleave = most, window, shift, interleave
         self.max_width, self.reach = max_width, window // 2
         self.largest = window * (window * most >> shift)
-        self.latency = _RAM_CLOCKS + self.reach * interleave + 4
-        self.spacing = max(_RAM_CLOCKS + 2, self.reach + 1)
+        self.latency = READ_CLOCKS + self.reach * interleave + 4
+        self.spacing = max(READ_CLOCKS + 2, self.reach + 1)
         values = In(range(most + 1)).array(count)
         total = Out(range(self.largest + 1)).array(count)
         super().__init__({"at": In(position(max_width)), "entering": values, "leaving": values, "total": total})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        merging = delay(m, self.at, _RAM_CLOCKS - 1, "merging")
+        merging = delay(m, self.at, READ_CLOCKS - 1, "merging")
         summed = delay(m, merging, 2, "summed")
         columns = self._sum_down(m, merging, summed)
         self._sum_across(m, summed, [column[self.shift :] for column in columns])

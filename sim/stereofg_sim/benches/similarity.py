@@ -11,6 +11,7 @@ from cocotb.triggers import ClockCycles
 
 from stereofg.backends.golden.similarity import describe
 from stereofg.parameters import SimilarityParameters
+from stereofg.parameters.similarity import MARGIN
 from stereofg_hdl.similarity import SimilarityCore
 from stereofg_hdl.similarity.scan import SCAN_CLOCKS
 from stereofg_hdl.similarity.tiling import LINE_BITS
@@ -74,11 +75,14 @@ class _Harness(FrameStreams):
         await self.sink.expect_silence(2 * SCAN_CLOCKS)
 
     async def clocks_a_frame(self, rows: int, cols: int, stride: int) -> int:
-        """From the end of one frame to the end of the next, while a third keeps the lanes busy."""
-        first, second = (textured_frame(rows, cols, stride) for _ in range(2))
-        await self.check(first, second, textured_frame(1, 1))
-        beats = math.prod(first[1].shape(rows, cols)) // design().beat_bins
-        return self.sink.clocks[2 * beats - 1] - self.sink.clocks[beats - 1]
+        """From the end of one frame to the end of the next, while a third keeps the lanes busy.
+
+        The first need only last until the second's first lines are in.
+        """
+        frames = textured_frame(min(rows, 2 * MARGIN), cols, stride), textured_frame(rows, cols, stride)
+        await self.check(*frames, textured_frame(1, 1))
+        beats = [math.prod(parameters.shape(*image.shape)) // design().beat_bins for image, parameters in frames]
+        return self.sink.clocks[sum(beats) - 1] - self.sink.clocks[beats[0] - 1]
 
 
 @cocotb.test
