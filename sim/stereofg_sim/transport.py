@@ -10,10 +10,13 @@ import stereofg.backends.device
 import stereofg.parameters
 import stereofg_hdl
 from stereofg.backends.device.capabilities import build_time_part
+from stereofg.backends.device.protocol import PAYLOAD_BYTES
 from stereofg.backends.device.transport import Transport
 from stereofg.backends.interface import Request
+from stereofg.parameters.similarity import BIN_BITS, BINS, STRIDES
 from stereofg_hdl.cache import cached_build
 from stereofg_hdl.device import Device, DeviceConfig
+from stereofg_hdl.similarity.scan import SCAN_CLOCKS
 from stereofg_hdl.yosys import to_rtlil
 from stereofg_sim.compiled import CompiledDesign
 
@@ -53,21 +56,20 @@ class SimulatedTransport(Transport):
         self.design = CompiledDesign(_device_rtlil(config, domains), mhz)
         self._unsent = bytearray()
         self._word_bytes = config.word_bits // 8
-        # The longest silence of a sound device is the cores' latency, of some twenty lines.
-        self._quiet_cycles = 10_000 + 40 * config.max_width
+        self.quiet_cycles = _longest_silence(config) * max(mhz["sync"] / min(mhz.values()), 1)
 
     def write(self, data: bytes) -> None:
         self._unsent += data
 
     def read(self) -> bytes:
-        deadline = self.design.cycles + self._quiet_cycles
+        deadline = self.design.cycles + self.quiet_cycles
         while self.design.cycles < deadline:
             taken, output = self.design.run(bytes(self._unsent[: _SLICE_CYCLES * self._word_bytes]), _SLICE_CYCLES)
             del self._unsent[:taken]
             if output:
                 return output
             if taken:
-                deadline = self.design.cycles + self._quiet_cycles
+                deadline = self.design.cycles + self.quiet_cycles
         return b""
 
     def restart(self) -> None:
@@ -75,6 +77,13 @@ class SimulatedTransport(Transport):
 
     def close(self) -> None:
         self._unsent.clear()
+
+
+def _longest_silence(config: DeviceConfig) -> int:
+    """In a sound device: the cores' latency of some twenty lines, and the scans that fill a packet with descriptors."""
+    pixels = max(STRIDES) * PAYLOAD_BYTES * 8 // (BINS * min(BIN_BITS))
+    scans = -(-pixels // config.lanes) if config.similarity else 0
+    return 10_000 + 40 * config.max_width + 2 * scans * SCAN_CLOCKS
 
 
 def _device_rtlil(config: DeviceConfig, domains: Mapping[str, str]) -> str:

@@ -1,16 +1,27 @@
 """The host's UDP session as a transport in simulated time, over a network that may misbehave."""
 
 import random
+from collections.abc import Sequence
 from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from stereofg.backends.device.transport import LinkFault, Transport
 from stereofg.backends.device.udp_format import DATAGRAM_BYTES
 from stereofg.backends.device.udp_link import UdpTransport
 from stereofg.backends.device.udp_session import Session
+from stereofg.parameters.arrays import Bytes
 
 LINUX_DEFAULT_CAPACITY = 92  # the datagrams that a socket holds with net.core.rmem_max at 212,992
 _OVERSLEEP_SECONDS = 100e-6  # of a thread: the kernel's timer slack, waking up, and the time of its own step
 _IDLE_SECONDS = 50e-6  # how finely a wait for a datagram is simulated
+
+
+def as_rows(datagrams: Sequence[bytes]) -> tuple[Bytes, NDArray[np.uint32]]:
+    """`datagrams` as `DatagramSocket.receive` would return them."""
+    rows = bytearray().join(datagram.ljust(DATAGRAM_BYTES) for datagram in datagrams)
+    return np.frombuffer(rows, np.uint8).reshape(-1, DATAGRAM_BYTES), np.array(list(map(len, datagrams)), np.uint32)
 
 
 class TimedBoard(Protocol):
@@ -100,5 +111,5 @@ class _Socket:
                 self._board.receive(datagram, self._clock.now)
         return len(starts)
 
-    def receive(self) -> list[bytes]:
-        return [datagram for sent in self._board.advance(self._clock.now) for datagram in self._down(sent)]
+    def receive(self) -> tuple[Bytes, NDArray[np.uint32]]:
+        return as_rows([datagram for sent in self._board.advance(self._clock.now) for datagram in self._down(sent)])

@@ -30,6 +30,10 @@ class FaultyTransport(SimulatedTransport):
 
     kind = way = None
 
+    def __init__(self):
+        super().__init__(TINY, MHZ)
+        self.quiet_cycles = 15_000  # these frames are small, and many faults end in silence
+
     def arm(self, kind, way, position, chance):
         self.kind, self.way, self.position, self.chance = kind, way, position, chance
 
@@ -93,7 +97,7 @@ def stream(backend, cases):
 
 @pytest.mark.parametrize("count", [60, pytest.param(1200, marks=pytest.mark.full)])
 def test_no_fault_gives_a_wrong_frame_or_loses_one(cases, count):
-    link = FaultyTransport(TINY, MHZ)
+    link = FaultyTransport()
     backend, noticed = DeviceBackend(link), 0
     for seed in range(count):
         chance = random.Random(seed)
@@ -116,7 +120,7 @@ def test_no_fault_gives_a_wrong_frame_or_loses_one(cases, count):
 
 @pytest.mark.parametrize(("kind", "way"), FAULTS[:-1])
 def test_a_fault_in_the_opening_handshake(cases, kind, way):
-    link = FaultyTransport(TINY, MHZ)
+    link = FaultyTransport()
     for position in (3, 130, 255) if way == "down" else (3, len(RESET) - 4, len(RESET) + 6, len(RESET) + 255):
         link.arm(kind, way, position, random.Random(position))
         stream(DeviceBackend(link), cases[:2])

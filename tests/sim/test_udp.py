@@ -151,10 +151,9 @@ def test_a_batch_arrives_as_its_datagrams(pair, batched, wrap):
     sender = DatagramSocket(wrap(pair[0]) if wrap else pair[0], batched=batched)
     receiver = DatagramSocket(pair[1], batched=batched)
     data = np.random.default_rng(0).bytes(5 * DATAGRAM_BYTES + 32)
-    assert (receiver.receive(), sender.send(memoryview(data))) == ([], 6)
-    assert list(map(bytes, receiver.receive())) == [
-        data[at:][:DATAGRAM_BYTES] for at in range(0, len(data), DATAGRAM_BYTES)
-    ]
+    assert (len(receiver.receive()[1]), sender.send(memoryview(data))) == (0, 6)
+    received = [row[:length].tobytes() for row, length in zip(*receiver.receive(), strict=False)]
+    assert received == [data[at:][:DATAGRAM_BYTES] for at in range(0, len(data), DATAGRAM_BYTES)]
     assert sender.error is receiver.error is None
 
 
@@ -170,7 +169,7 @@ def test_frames_move_while_the_host_does_other_work_and_a_dropped_back_end_stops
     backend = open_backend(board(), request)
     backend.submit(request)
     deadline = time.monotonic() + 60
-    while b"SFGt" not in b"".join(backend._transport._pump.session._arrived):
+    while b"SFGt" not in backend._transport._pump.session._arrived.tobytes():
         assert time.monotonic() < deadline
         time.sleep(0.01)
     np.testing.assert_equal(vars(backend.collect()), vars(SoftwareBackend("cpu").run(request)))

@@ -63,8 +63,8 @@ def _run(
     """Until the next command."""
     while True:
         now = time.monotonic()
-        for datagram in channel.receive():
-            for arrived in up(bytes(datagram)):
+        for row, length in zip(*channel.receive(), strict=False):
+            for arrived in up(row[:length].tobytes()):
                 board.receive(arrived, now)
         _send(channel, [datagram for sent in board.advance(now) for datagram in down(sent)])
         if board.next_event() < math.inf:

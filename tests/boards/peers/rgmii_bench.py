@@ -22,6 +22,7 @@ from stereofg_boards.links.ethernet import RGMII, EthernetLink, RgmiiPins
 from stereofg_boards.links.liteeth_cores import rgmii_verilog, stack_verilog
 from stereofg_hdl.device import Device, DeviceConfig
 from stereofg_sim.runner import Bench
+from stereofg_sim.udp import as_rows
 
 STEREO = StereoParameters(disparities=4)
 CONFIG = DeviceConfig(stereo=STEREO, max_width=64)
@@ -102,7 +103,7 @@ class Phy:
 
     def receive(self):
         packets = [self.check(self.sink.recv_nowait()) for _ in range(self.sink.count())]
-        return [payload for _, _, payload in filter(None, packets)]
+        return as_rows([payload for _, _, payload in filter(None, packets)])
 
 
 async def follow_tx_clock(dut):

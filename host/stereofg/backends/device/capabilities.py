@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -76,6 +76,7 @@ def build_time_part(parameters: P) -> P:
     return cast(P, type(parameters)(**fixed))
 
 
+@lru_cache(maxsize=64)
 def fingerprint(parameters: StereoParameters | SimilarityParameters) -> int:
     """32 bits, never zero, that stand for all that a core's build fixes."""
     return _fingerprint(build_time_part(parameters))

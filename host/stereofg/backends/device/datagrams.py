@@ -5,17 +5,18 @@ import errno
 import os
 import socket
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stereofg.backends.device.udp_format import DATAGRAM_BYTES
+from stereofg.parameters.arrays import Bytes
 
 MOST_SENT_AT_ONCE = 65507 // DATAGRAM_BYTES  # Linux takes a batch as one large datagram, and cuts it up late
 WANTED_BUFFER_BYTES = 1 << 20  # Linux grants no more than net.core.rmem_max
+MOST_RECEIVED_AT_ONCE = 256
 
-_MOST_RECEIVED_AT_ONCE = 256
 _BUFFER_BYTES_A_DATAGRAM = 4608  # Linux charges what the network driver allocated, which may be a page and more
 _LINUX = sys.platform == "linux"
 _UDP_SEGMENT = 103  # <linux/udp.h>
@@ -52,7 +53,8 @@ class DatagramSocket:
         for option in (socket.SO_RCVBUF, socket.SO_SNDBUF):
             self._socket.setsockopt(socket.SOL_SOCKET, option, WANTED_BUFFER_BYTES)
         self.capacity = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // _BUFFER_BYTES_A_DATAGRAM
-        self._receiver = _BatchReceiver(self._socket) if batched else None
+        self._slots = np.zeros((MOST_RECEIVED_AT_ONCE, DATAGRAM_BYTES), np.uint8)
+        self._receive = _BatchReceiver(self._socket, self._slots) if batched else self._receive_singly
         self._segmenting = batched
 
     @property
@@ -79,21 +81,23 @@ class DatagramSocket:
             self.error = error
         return len(starts)
 
-    def receive(self) -> Sequence[bytes | memoryview]:
-        """Datagrams that have come. They are valid until the next call."""
-        datagrams: list[bytes] = []
+    def receive(self) -> tuple[Bytes, NDArray[np.uint32]]:
+        """Rows that start with the datagrams that have come, and the length of each. They last until the next call."""
         try:
-            if self._receiver:
-                return self._receiver.receive()
-            with suppress(BlockingIOError):
-                while len(datagrams) < _MOST_RECEIVED_AT_ONCE:
-                    datagrams.append(self._socket.recv(DATAGRAM_BYTES))
+            return self._slots, self._receive()
         except OSError as error:
             self.error = error
-        return datagrams
+            return self._slots, np.zeros(0, np.uint32)
 
     def close(self) -> None:
         self._socket.close()
+
+    def _receive_singly(self) -> NDArray[np.uint32]:
+        lengths = []
+        with suppress(BlockingIOError):
+            for slot in self._slots:
+                lengths.append(self._socket.recv_into(slot))
+        return np.array(lengths, np.uint32)
 
     def _send_segmented(self, batch: memoryview) -> bool:
         """Let the kernel cut the batch. It refuses for a network card that cannot compute checksums."""
@@ -109,23 +113,20 @@ class DatagramSocket:
 
 
 class _BatchReceiver:
-    """Linux's `recvmmsg`, which Python's sockets lack."""
+    """Linux's `recvmmsg`, which Python's sockets lack. A call fills rows of `slots`, and returns their lengths."""
 
-    def __init__(self, source: socket.socket) -> None:
+    def __init__(self, source: socket.socket, slots: Bytes) -> None:
         self._source = source
-        self._call = ctypes.CDLL(None, use_errno=True).recvmmsg
-        self._call.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_uint, ctypes.c_int, ctypes.c_void_p]
-        slots = np.zeros((_MOST_RECEIVED_AT_ONCE, DATAGRAM_BYTES), np.uint8)
-        self._slots = [slot.data for slot in slots]
-        self._vectors = np.array([(slot.ctypes.data, DATAGRAM_BYTES) for slot in slots], _VECTOR)
+        self._recvmmsg = ctypes.CDLL(None, use_errno=True).recvmmsg
+        self._recvmmsg.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_uint, ctypes.c_int, ctypes.c_void_p]
+        self._vectors = np.array([(slot.ctypes.data, len(slot)) for slot in slots], _VECTOR)
         self._messages = np.zeros(len(slots), _MESSAGE)
         self._messages["header"]["vectors"] = self._vectors.ctypes.data + _VECTOR.itemsize * np.arange(len(slots))
         self._messages["header"]["vector_count"] = 1
         self._address, self._lengths = self._messages.ctypes.data, self._messages["length"]
 
-    def receive(self) -> list[memoryview]:
-        count = self._call(self._source.fileno(), self._address, len(self._slots), 0, None)
+    def __call__(self) -> NDArray[np.uint32]:
+        count = self._recvmmsg(self._source.fileno(), self._address, len(self._messages), 0, None)
         if count < 0 and (code := ctypes.get_errno()) not in (errno.EAGAIN, errno.EINTR):
             raise OSError(code, os.strerror(code))
-        lengths = self._lengths[: max(count, 0)].tolist()
-        return [slot[:length] for slot, length in zip(self._slots, lengths, strict=False)]
+        return self._lengths[: max(count, 0)].copy()

@@ -116,7 +116,7 @@ class Exchange:
         return None
 
     def _disparity(self) -> np.ndarray | None:
-        from stereofg.backends.device.unpacking import unpack_disparities
+        from stereofg.backends.device.kernels import unpack_disparities
 
         if not self.request.stereo:
             return None
@@ -124,7 +124,7 @@ class Exchange:
         return unpack_disparities(packed, self._disparity_bits, left.size).reshape(left.shape)
 
     def _descriptors(self) -> np.ndarray | None:
-        from stereofg.backends.device.unpacking import unpack_bins
+        from stereofg.backends.device.kernels import unpack_bins
 
         if not (similarity := self.request.similarity):
             return None

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import prod
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from zlib_ng.zlib_ng import crc32
@@ -13,7 +11,6 @@ from stereofg.backends.device import protocol
 from stereofg.backends.device.protocol import (
     ALIGNMENT_BYTES,
     CONTROL_BYTES,
-    PACKET_BYTES,
     PAYLOAD_BYTES,
     PREFIX_BYTES,
     Tag,
@@ -24,6 +21,7 @@ from stereofg.backends.device.transport import LinkFault
 from stereofg.parameters.arrays import Bytes
 
 _PREFIX = np.dtype([(name, f"<u{bits // 8}") for name, bits in protocol.PREFIX.items()])
+_TRAILER_RECORD_BYTES = sum(protocol.TRAILER.values()) // 8
 _DATA_TAGS = (Tag.DISPARITIES, Tag.DESCRIPTORS)
 
 
@@ -33,22 +31,20 @@ def _prefixes(packets: Bytes) -> NDArray[np.void]:
 
 
 def data_packets(tag: Tag, sequence: int, planes: Sequence[Bytes], *, lead: int = 0) -> bytearray:
-    """The packets of a stream that has a byte of each of `planes` in turn, after `lead` bytes of zero."""
-    size = len(planes) * planes[0].size
-    wire = bytearray(lead + protocol.wire_bytes(size) - CONTROL_BYTES)
-    out = np.frombuffer(wire, np.uint8, offset=lead)
-    full, rest = divmod(size, PAYLOAD_BYTES)
-    for first, count, length in ((0, full, PAYLOAD_BYTES), (full, int(rest > 0), rest)):
-        if count:
-            padded = round_up(length, ALIGNMENT_BYTES)
-            packets = out[first * PACKET_BYTES :][: count * (PREFIX_BYTES + padded)].reshape(count, -1)
-            prefixes = _prefixes(packets)
-            prefixes["tag"], prefixes["sequence"], prefixes["length"] = tag, sequence, padded
-            prefixes["index"] = np.arange(first, first + count)
-            payloads = packets[:, PREFIX_BYTES : PREFIX_BYTES + length].reshape(count, -1, len(planes))
-            start, shape = first * PAYLOAD_BYTES // len(planes), payloads.shape[:2]
-            cv2.merge([plane.reshape(-1)[start:][: prod(shape)].reshape(shape) for plane in planes], payloads)
+    """The packets of a stream that has a byte of each of one or two `planes` in turn, after `lead` bytes of zero."""
+    from stereofg.backends.device.kernels import fill_packets
+
+    first, second = (read_only(plane) for plane in (*planes, b"")[:2])
+    wire = bytearray(lead + protocol.wire_bytes(len(first) + len(second)) - CONTROL_BYTES)
+    fill_packets(np.frombuffer(wire, np.uint8, offset=lead), int(tag), sequence, first, second)
     return wire
+
+
+def read_only(data: Bytes | bytes) -> Bytes:
+    """A flat view. Numba compiles a kernel anew for each mix of arrays that may and may not be written."""
+    view = np.ravel(data).view() if isinstance(data, np.ndarray) else np.frombuffer(data, np.uint8)
+    view.flags.writeable = False
+    return view
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,7 @@ class DataPackets:
 class Trailer:
     def __init__(self, packet: bytes) -> None:
         self.packet = packet
-        self.fields = protocol.unpack(protocol.TRAILER, int.from_bytes(packet, "little"))
+        self.fields = protocol.unpack(protocol.TRAILER, int.from_bytes(packet[:_TRAILER_RECORD_BYTES], "little"))
         self.sequence, self.stream = self.fields["sequence"], self.fields["stream"]
 
 
@@ -102,13 +98,12 @@ def _packet_bytes(data: Bytes) -> int:
 
 
 def _by_stream(packets: Bytes) -> Iterator[DataPackets]:
-    prefixes = _prefixes(packets)
-    keys = prefixes["sequence"].astype(np.uint64) << 32 | prefixes["tag"]
-    distinct = set(keys.tolist())
-    for key in distinct:
-        rows = keys == key if len(distinct) > 1 else slice(None)
-        sequence, tag = divmod(key, 2**32)
-        yield DataPackets(sequence, tag, prefixes["index"][rows], packets[rows, PREFIX_BYTES:])
+    while len(packets):
+        keys = packets[:, :8].view("<u8")[:, 0]  # the tag and the sequence number
+        sequence, tag = divmod(int(keys[0]), 2**32)
+        same = keys == keys[0]
+        chosen, packets = (packets, packets[:0]) if same.all() else (packets[same], packets[~same])
+        yield DataPackets(sequence, tag, _prefixes(chosen)["index"], chosen[:, PREFIX_BYTES:])
 
 
 class IncomingStream:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import IntEnum
+from functools import lru_cache
 
 from zlib_ng.zlib_ng import crc32
 
@@ -114,6 +115,7 @@ def unpack(record: Mapping[str, int], packed: int) -> dict[str, int]:
     return values
 
 
+@lru_cache(maxsize=64)
 def pack_settings(parameters: StereoParameters | SimilarityParameters | None) -> int:
     return pack(parameters.RUN_TIME_BITS, vars(parameters)) if parameters else 0
 

@@ -3,13 +3,16 @@
 import secrets
 import struct
 from collections import deque, namedtuple
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
+from stereofg._jit.compiling import inlined, kernel
 from stereofg.backends.device.datagrams import MOST_SENT_AT_ONCE
+from stereofg.backends.device.packets import read_only
 from stereofg.backends.device.udp_format import (
     DATAGRAM_BYTES,
     DOWNLOAD_HEADER,
@@ -24,8 +27,11 @@ from stereofg.backends.device.udp_format import (
 from stereofg.parameters.arrays import Bytes
 
 _MOST_IN_FLIGHT = 180  # datagrams either way: 2 ms of the link, which is also what a loss on the way up costs
-_MOST_WAITING_BATCHES = 32  # of a long reply: about a megabyte, which the driver can sort while more comes
-_LEAST_PAUSE_SECONDS = 250e-6  # lets datagrams gather, and is too short for the board's buffer to run dry
+_BURST_FACTOR = 1.25  # of what may be on its way up over down: a packed disparity is smaller than its two pixels
+_TAKEN_BYTES = 1 << 20  # of a long reply, which the driver can sort while more comes
+# Pauses let datagrams gather, and are too short for the board's buffer to run dry.
+_LEAST_PAUSE_SECONDS = 200e-6
+_PACED_PAUSE_SECONDS = 400e-6  # while the correlator sets the pace, which is at most half of the link's
 _FIRST_POLL_SECONDS = 2e-3  # of silence; each further poll waits twice as long
 _LAST_POLL_SECONDS = IDLE_SECONDS / 4  # which keeps the board from offering itself to another host
 _OFFSET_RANGE, _COUNT_RANGE = 2 ** UPLOAD_HEADER["offset"], 2 ** UPLOAD_HEADER["grant"]
@@ -37,9 +43,7 @@ def _header_struct(record: Mapping[str, int]) -> struct.Struct:
 
 UPLOAD_STRUCT, DOWNLOAD_STRUCT = _header_struct(UPLOAD_HEADER), _header_struct(DOWNLOAD_HEADER)
 _Status = namedtuple("_Status", DOWNLOAD_HEADER)  # type: ignore[misc]
-# What each header of a batch adds to the words of the first.
-_HEADER_STEPS = np.zeros((MOST_SENT_AT_ONCE, HEADER_BYTES // 4), "<u4")
-_HEADER_STEPS[:, list(UPLOAD_HEADER).index("offset")] = np.arange(MOST_SENT_AT_ONCE) * PAYLOAD_BYTES
+_OFFSET_WORD = list(UPLOAD_HEADER).index("offset")
 
 
 def advanced(count: int, wrapped: int, modulus: int) -> int:
@@ -55,7 +59,37 @@ class Channel(Protocol):
 
     def send(self, batch: memoryview) -> int: ...
 
-    def receive(self) -> Sequence[bytes | memoryview]: ...
+    def receive(self) -> tuple[Bytes, NDArray[np.uint32]]: ...
+
+
+@kernel
+def _cut_datagrams(header: NDArray[np.uint32], data: Bytes, batch: Bytes) -> int:
+    """Fill `batch` with `data`, each piece after `header` with its own offset. Returns the bytes that they take."""
+    end = 0
+    for start in range(0, len(data), PAYLOAD_BYTES):
+        words = batch[end : end + HEADER_BYTES].view(np.uint32)
+        _copy(header, words)
+        words[_OFFSET_WORD] += start
+        end += HEADER_BYTES + _copy(data[start : start + PAYLOAD_BYTES], batch[end + HEADER_BYTES :])
+    return end
+
+
+@kernel
+def _join_payloads(rows: Bytes, lengths: NDArray[np.uint32], session: int, out: Bytes, end: int) -> tuple[int, int]:
+    """Add the payloads of this session's datagrams to `out[:end]`. Returns the new end, and the last such row or -1."""
+    latest = -1
+    for row in range(len(lengths)):
+        if lengths[row] >= HEADER_BYTES and rows[row, :HEADER_BYTES].view(np.uint32)[0] == session:
+            end += _copy(rows[row, HEADER_BYTES : lengths[row]], out[end:])
+            latest = row
+    return end, latest
+
+
+@inlined
+def _copy(source: NDArray[Any], target: NDArray[Any]) -> int:
+    for at in range(len(source)):
+        target[at] = source[at]
+    return len(source)
 
 
 @dataclass
@@ -84,25 +118,28 @@ class Session:
         self._channel = channel
         self._window = min(channel.capacity, _MOST_IN_FLIGHT)
         self._id = secrets.randbits(32)
-        self._mark = self._id.to_bytes(4, "little")  # with which each of the board's datagrams starts
         self._waiting: deque[_Upload] = deque()
         self._unacknowledged: deque[_Upload] = deque()
-        self._arrived: list[bytes] = []
-        self._batch = np.zeros((MOST_SENT_AT_ONCE, DATAGRAM_BYTES), np.uint8)
+        self._arrived, self._arrived_bytes = np.zeros(0, np.uint8), 0
+        self._batch = np.zeros(MOST_SENT_AT_ONCE * DATAGRAM_BYTES, np.uint8)
         self._busy_at = now
         # Offsets in the upload.
         self._acknowledged = self._next = self._end = self._limit = self._cautious_until = 0
         # Counts of the board's datagrams.
         self._seen = self._granted = 0
+        # So that no step has to wait for the compiler.
+        self._fill_batch(read_only(b""))
+        _join_payloads(np.zeros((1, DATAGRAM_BYTES), np.uint8), np.zeros(1, np.uint32), 0, self._arrived, 0)
 
     def queue(self, data: bytes, *, burst: bool = False) -> None:
         """A `burst` is sent ahead of the room in the board's buffer, since the device will take it as it comes."""
-        self._waiting.append(_Upload(np.frombuffer(data, np.uint8), burst))
+        self._waiting.append(_Upload(read_only(data), burst))
 
     def take(self) -> bytes:
         """All that has arrived."""
-        arrived, self._arrived, self.worth_taking = self._arrived, [], False
-        return b"".join(arrived)
+        arrived = self._arrived[: self._arrived_bytes].tobytes()
+        self._arrived_bytes, self.worth_taking = 0, False
+        return arrived
 
     def step(self, now: float) -> float:
         """Receive and send what is due. Returns the seconds for which a pause now costs nothing, or 0 if idle."""
@@ -120,22 +157,27 @@ class Session:
         if now >= self.poll_at or self._granted - self._seen <= self._window // 2:
             self._send_control(Kind.POLL if self.opened else Kind.OPEN)
             self.poll_at = now + min(max(now - self._busy_at, _FIRST_POLL_SECONDS), _LAST_POLL_SECONDS)
-        half_in_flight = (self._next - self._acknowledged) / 2 / WIRE_BYTES_PER_SECOND
-        return max(half_in_flight, _LEAST_PAUSE_SECONDS) if busy else 0
+        return self._pause() if busy else 0
 
     def close(self) -> None:
         """Let the board serve another host at once."""
         self._send_control(Kind.CLOSE)
 
+    def _pause(self) -> float:
+        if self._next < self._end and not self._unacknowledged[0].burst:
+            return _PACED_PAUSE_SECONDS
+        return max((self._next - self._acknowledged) / 2 / WIRE_BYTES_PER_SECOND, _LEAST_PAUSE_SECONDS)
+
     def _receive(self) -> None:
-        datagrams = [each for each in self._channel.receive() if each[:4] == self._mark and len(each) >= HEADER_BYTES]
-        if not datagrams:
-            return
-        self._update(_Status(*DOWNLOAD_STRUCT.unpack_from(datagrams[-1])))
-        if payload := b"".join([each[HEADER_BYTES:] for each in datagrams]):
-            self._arrived.append(payload)
-            # Only the end of a stream has packets that are not full.
-            self.worth_taking |= len(payload) % PAYLOAD_BYTES != 0 or len(self._arrived) >= _MOST_WAITING_BATCHES
+        rows, lengths = self._channel.receive()
+        before = self._arrived_bytes
+        if (needed := before + len(lengths) * PAYLOAD_BYTES) > len(self._arrived):
+            self._arrived = np.resize(self._arrived, 2 * needed)
+        self._arrived_bytes, latest = _join_payloads(rows, lengths, self._id, self._arrived, before)
+        if latest >= 0:
+            self._update(_Status(*DOWNLOAD_STRUCT.unpack_from(rows, latest * DATAGRAM_BYTES)))
+        # Only the end of a stream has packets that are not full.
+        self.worth_taking |= (self._arrived_bytes - before) % PAYLOAD_BYTES != 0 or self._arrived_bytes >= _TAKEN_BYTES
 
     def _update(self, status: Any) -> None:
         if not self.opened:
@@ -164,7 +206,7 @@ class Session:
 
     def _send_batch(self, upload: _Upload) -> bool:
         """Send the next datagrams of `upload`, if the window and the socket have room for any."""
-        allowed, window_bytes = self._limit, self._window * PAYLOAD_BYTES
+        allowed, window_bytes = self._limit, int(_BURST_FACTOR * self._window) * PAYLOAD_BYTES
         if not upload.burst:
             # Its reply will still share the link while the next upload begins.
             self._cautious_until = max(self._cautious_until, upload.end + window_bytes)
@@ -181,14 +223,8 @@ class Session:
         return count > 0
 
     def _fill_batch(self, data: Bytes) -> memoryview:
-        full, rest = divmod(len(data), PAYLOAD_BYTES)
-        datagrams = self._batch[: full + bool(rest)]
-        datagrams[:full, HEADER_BYTES:] = data[: full * PAYLOAD_BYTES].reshape(full, PAYLOAD_BYTES)
-        if rest:
-            datagrams[full, HEADER_BYTES : HEADER_BYTES + rest] = data[-rest:]
-        headers = datagrams[:, :HEADER_BYTES].view("<u4")
-        np.add(np.frombuffer(self._header(Kind.DATA), "<u4"), _HEADER_STEPS[: len(headers)], out=headers)
-        return datagrams.reshape(-1).data[: len(datagrams) * HEADER_BYTES + len(data)]
+        header = np.frombuffer(self._header(Kind.DATA), np.uint32)
+        return self._batch.data[: _cut_datagrams(header, data, self._batch)]
 
     def _send_control(self, kind: Kind) -> None:
         self._channel.send(memoryview(self._header(kind).ljust(LEAST_DATAGRAM_BYTES, b"\0")))

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stereofg.backends.device import protocol
+from stereofg.backends.device.kernels import unpack_disparities
 from stereofg.backends.device.messages import Exchange
 from stereofg.backends.device.packets import PacketReader
 from stereofg.backends.device.selftest import VIDEO, textured_request
 from stereofg.backends.device.transport import LinkFault
-from stereofg.backends.device.unpacking import unpack_disparities
 from stereofg.backends.interface import Request
 from stereofg.backends.software import SoftwareBackend
 from stereofg.parameters import SimilarityParameters, StereoParameters

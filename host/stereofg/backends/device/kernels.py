@@ -1,11 +1,28 @@
-"""From the bits of a reply to the arrays that every back end returns."""
+"""The driver's passes over a whole frame: pixels into packets, and the bits of a reply into arrays."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stereofg._jit.compiling import kernel
-from stereofg.backends.device.protocol import DISPARITY_GROUP
+from stereofg.backends.device.protocol import DISPARITY_GROUP, PACKET_BYTES, PAYLOAD_BYTES, PREFIX_BYTES
 from stereofg.parameters.arrays import Bytes
+
+
+@kernel
+def fill_packets(wire: Bytes, tag: int, sequence: int, first: Bytes, second: Bytes) -> None:
+    """Write data packets into the zeroed `wire`, with a byte of `first` and of `second` in turn. That may be empty."""
+    share = PAYLOAD_BYTES // 2 if len(second) else PAYLOAD_BYTES
+    for index in range(-(-len(first) // share)):
+        packet = wire[index * PACKET_BYTES : (index + 1) * PACKET_BYTES]
+        prefix, payload = packet[:PREFIX_BYTES].view(np.uint32), packet[PREFIX_BYTES:]
+        prefix[0], prefix[1], prefix[2], prefix[3] = tag, sequence, index, len(payload)
+        evens, odds = first[index * share : (index + 1) * share], second[index * share : (index + 1) * share]
+        if len(second):
+            for at in range(len(evens)):
+                payload[2 * at], payload[2 * at + 1] = evens[at], odds[at]
+        else:
+            for at in range(len(evens)):
+                payload[at] = evens[at]
 
 
 def unpack_disparities(packed: Bytes, bits: int, count: int) -> NDArray[np.uint16]:
