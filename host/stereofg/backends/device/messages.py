@@ -113,6 +113,8 @@ class Exchange:
             return "a reply failed its CRC"
         if stream.trailer.fields["received_crc"] != self._upload_crc:
             return "a request was damaged on its way"
+        if stream.trailer.fields["disparity_bits"] != self._disparity_bits:
+            return "the board has been flashed with another build"
         return None
 
     def _disparity(self) -> np.ndarray | None:

@@ -143,11 +143,11 @@ class Session:
 
     def step(self, now: float) -> float:
         """Receive and send what is due. Returns the seconds for which a pause now costs nothing, or 0 if idle."""
-        acknowledged, seen, sent = self._acknowledged, self._seen, self._next
+        acknowledged, arrived, sent = self._acknowledged, self._arrived_bytes, self._next
         self._receive()
         if self.opened:
             self._send_data()
-        moved = (self._acknowledged, self._seen) != (acknowledged, seen)
+        moved = (self._acknowledged, self._arrived_bytes) != (acknowledged, arrived)
         if moved:
             self.moved_at = now
         busy = moved or self._next != sent

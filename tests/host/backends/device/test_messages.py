@@ -64,6 +64,12 @@ def test_the_reply_to_a_damaged_or_another_request_is_refused(model_device):
             Exchange(request, 5, 10).decode(b"".join(model_device().answer(upload)))
 
 
+def test_disparities_of_another_width_are_refused_even_if_they_fill_as_many_bytes(model_device):
+    exchange = Exchange(textured_request(2, 4, STEREO, None), 5, 11)
+    with pytest.raises(LinkFault, match="another build"):
+        exchange.decode(b"".join(model_device().answer(exchange.upload)))
+
+
 def test_data_from_a_damaged_upload_cannot_borrow_a_sound_trailer(model_device):
     request = textured_request(30, 60, STEREO, None)
     exchange = Exchange(request, 5, 10)
