@@ -206,10 +206,10 @@ def _report(device: DmaDevice, mhz: Mapping[str, float]) -> str:
 def _write_gateware(folder: Path, device: DmaDevice, core_mhz: Mapping[str, float]) -> _Card:
     folder.mkdir()
     source = folder / f"{DEVICE}.v"
-    source.write_text(to_verilog(device, DEVICE))
     logging.disable(logging.INFO)  # LiteX narrates every step on the root logger
     try:
         card = _Card(_platform(), core_mhz)
+        source.write_text(to_verilog(device, DEVICE))
         card.platform.add_source(str(source))
         card.finalize()
         card.platform.build(card, build_dir=str(folder), build_name=TOP, run=False)

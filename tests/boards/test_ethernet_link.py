@@ -84,6 +84,7 @@ def check_frames(backend, shapes):
         np.testing.assert_array_equal(backend.collect().disparity, SoftwareBackend("golden").run(request).disparity)
 
 
+@pytest.mark.full
 def test_the_rgmii_pins():
     from rgmii_bench import BENCH
 

@@ -96,7 +96,7 @@ class DatagramSocket:
         lengths = []
         with suppress(BlockingIOError):
             for slot in self._slots:
-                lengths.append(self._socket.recv_into(slot))
+                lengths.append(self._socket.recv_into(slot.data))
         return np.array(lengths, np.uint32)
 
     def _send_segmented(self, batch: memoryview) -> bool:

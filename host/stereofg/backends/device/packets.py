@@ -34,7 +34,7 @@ def data_packets(tag: Tag, sequence: int, planes: Sequence[Bytes], *, lead: int 
     """The packets of a stream that has a byte of each of one or two `planes` in turn, after `lead` bytes of zero."""
     from stereofg.backends.device.kernels import fill_packets
 
-    first, second = (read_only(plane) for plane in (*planes, b"")[:2])
+    first, second = read_only(planes[0]), read_only(planes[1] if len(planes) > 1 else b"")
     wire = bytearray(lead + protocol.wire_bytes(len(first) + len(second)) - CONTROL_BYTES)
     fill_packets(np.frombuffer(wire, np.uint8, offset=lead), int(tag), sequence, first, second)
     return wire

@@ -175,7 +175,7 @@ class Session:
             self._arrived = np.resize(self._arrived, 2 * needed)
         self._arrived_bytes, latest = _join_payloads(rows, lengths, self._id, self._arrived, before)
         if latest >= 0:
-            self._update(_Status(*DOWNLOAD_STRUCT.unpack_from(rows, latest * DATAGRAM_BYTES)))
+            self._update(_Status(*DOWNLOAD_STRUCT.unpack_from(rows[latest].data)))
         # Only the end of a stream has packets that are not full.
         self.worth_taking |= (self._arrived_bytes - before) % PAYLOAD_BYTES != 0 or self._arrived_bytes >= _TAKEN_BYTES
 
