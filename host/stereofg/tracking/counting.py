@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stereofg.errors import InputError
+from stereofg.parameters.arrays import Array
 from stereofg.parameters.limits import MAX_SIDE
 
 Point = tuple[float, float]
@@ -40,7 +41,7 @@ class Line:
         self._along = (end[0] - start[0]) / self._length, (end[1] - start[1]) / self._length
         self._passages: dict[int, _Passage] = {}
 
-    def step(self, identity: int, first_foot: Point, foot: Point, foot_steps: list[Point]) -> int:
+    def step(self, identity: int, first_foot: Point, foot: Point, *foot_steps: Point) -> int:
         """The direction in which this track has now crossed, or 0. `foot_steps` are a metre along each floor axis."""
         if identity not in self._passages:
             self._passages[identity] = _Passage(_sign(self._coordinates(first_foot)[1]), first_foot)
@@ -56,9 +57,10 @@ class Line:
         passage.side = _sign(across)
         return passage.side if passage.through else 0
 
-    def keep_only(self, identities: set[int]) -> None:
-        if not self._passages.keys() <= identities:
-            self._passages = {key: passage for key, passage in self._passages.items() if key in identities}
+    def keep_only(self, identities: Array) -> None:
+        """Forget other tracks, once there are enough to be worth it."""
+        if len(self._passages) > 2 * len(identities):
+            self._passages = {key: self._passages[key] for key in identities.tolist() if key in self._passages}
 
     def _coordinates(self, point: Point) -> Point:
         x, y = point[0] - self._start[0], point[1] - self._start[1]

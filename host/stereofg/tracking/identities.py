@@ -1,5 +1,6 @@
 """When a tentative track becomes someone, and whether that is someone who was missing."""
 
+import math
 from typing import Any
 
 from stereofg._jit.compiling import inlined, kernel
@@ -9,9 +10,10 @@ from stereofg.tracking.records import ENDED, TENTATIVE, VISIBLE, apart
 
 # What a new track needs.
 _PROBATION = 0.09  # seconds in sight
-_LEAST_AREA = 0.1  # square metres: more than an arm
+_LEAST_AREA = 0.1  # square metres: more than an arm. From straight above, half of that is a head and shoulders
 _LEAST_TOP = 0.5  # metres
-_LARGEST_LIMB, _ARMS_REACH = 0.22, 0.6  # square metres and metres
+_LARGEST_PART, _BULKY = 0.22, 1.3  # square metres: less than half a person, and more than any
+_ARMS_REACH = 0.6  # metres
 
 # Taking it for someone who was missing. Costs are as in `association`.
 _MISSING = 0.2  # seconds without a cluster
@@ -28,14 +30,15 @@ def confirm(tracks: Array, identities: int, grey: bool) -> int:
     """Give an identity to each tentative track that has earned one, and return how many there have now been."""
     for track in tracks:
         lasting = track.status == TENTATIVE and track.unseen == 0 and track.age >= _PROBATION
-        if not lasting or track.area < _LEAST_AREA * track.metre**2 or track.top < _LEAST_TOP:
+        least_area = _LEAST_AREA * (1 - track.from_above / 2) * track.metre**2
+        if not lasting or track.area < least_area or track.top < _LEAST_TOP:
             continue
         best, may_be_known = _likest_missing(track, tracks, _GREY_ABSENCE_COST if grey else _ABSENCE_COST)
         if best >= 0:
             old = tracks[best]
             track.id, track.status, old.status = old.id, VISIBLE, ENDED
             track.area, track.stature = max(track.area, old.area), track.stature if track.stature else old.stature
-        elif (track.age > _PATIENCE or not may_be_known) and not _may_be_a_limb(track, tracks):
+        elif (track.age > _PATIENCE or not may_be_known) and not _may_be_a_part(track, tracks):
             identities += 1
             track.id, track.status = identities, VISIBLE
     return identities
@@ -60,9 +63,12 @@ def _likest_missing(track: Any, tracks: Array, absence_cost: float) -> tuple[int
 
 
 @inlined
-def _may_be_a_limb(track: Any, tracks: Array) -> bool:
-    """Whether a track is small, shows no head, and is within arm's reach of someone."""
-    near = False
+def _may_be_a_part(track: Any, tracks: Array) -> bool:
+    """Whether a small track is beside a bulky object, or shows no head and is within arm's reach of someone."""
+    part = False
     for other in tracks:
-        near |= other.status == VISIBLE and apart(track, other) < _ARMS_REACH * track.metre
-    return near and track.stature == 0 and track.area < _LARGEST_LIMB * track.metre**2
+        if other.status <= VISIBLE and other.area > _BULKY * other.metre**2:
+            part |= apart(track, other) < math.sqrt(other.area)
+        elif other.status == VISIBLE and track.stature == 0:
+            part |= apart(track, other) < _ARMS_REACH * track.metre
+    return part and track.area < _LARGEST_PART * track.metre**2

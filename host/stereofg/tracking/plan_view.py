@@ -141,4 +141,6 @@ def _find_in_picture(tracks: Array, lens: Array, mask: Bytes, to_input: Floats, 
             track.foot_steps[axis, 0] = (projection[0, axis] - col * projection[2, axis]) / depth / scale
             track.foot_steps[axis, 1] = (projection[1, axis] - row * projection[2, axis]) / depth / scale
         col, row, _ = project(optics, x, y, _CHEST * track.top)
+        drop = optics.height - track.top
+        track.from_above = drop**2 / (drop**2 + x * x + y * y)
         track.covered = is_set(mask, col, row)

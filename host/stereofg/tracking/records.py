@@ -60,6 +60,7 @@ TRACK = record(
     unseen="f4",  # seconds since the last sighting
     unmatched="f4",  # and since it last owned a cluster
     doubled="f4",  # seconds for which it has stood in the very place of another
+    from_above="f4",  # 0 if the camera sees it from the side, and 1 from straight above
     covered="?",  # whether there is foreground at its place in the picture
     # A Kalman filter of constant velocity for each axis.
     place=("f4", 2),

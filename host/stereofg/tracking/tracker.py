@@ -12,14 +12,13 @@ from stereofg.result import Result
 from stereofg.tracking.counting import Crossing, Line, checked_lines, checked_zones
 from stereofg.tracking.filtering import LONGEST_LOST
 from stereofg.tracking.floor import Floor
-from stereofg.tracking.records import HIDDEN, VISIBLE
+from stereofg.tracking.reporting import reports
 from stereofg.tracking.roster import Roster
 from stereofg.tracking.viewpoint import Viewpoint
 
 Shapes = Mapping[str, Sequence[Sequence[float]]]
 
 _JITTER = 0.5  # seconds by which a timestamp may go back without being a jump
-_REPORTED = ("id", "status", "covered", "box", "place", "stature", "first_foot", "foot", "foot_steps")
 
 
 @dataclass(frozen=True)
@@ -89,25 +88,15 @@ class Tracker:
     def _state(self, records: Array, viewpoint: Viewpoint) -> TrackerState:
         state = TrackerState([], [], {name: [] for name in self.zones})
         on_floor = viewpoint.view.floor is not None
-        cols, rows = viewpoint.geometry.input_shape[::-1]
-        columns = [records[name].tolist() for name in _REPORTED]
-        for identity, status, covered, box, place, stature, first_foot, foot, steps in sorted(
-            zip(*columns, strict=True)
-        ):
-            if status != VISIBLE and not (status == HIDDEN and covered):
-                continue
-            x, y = round(min(max(box[0], 0), cols - 1)), round(min(max(box[1], 0), rows - 1))
-            width, height = max(round(min(box[2], cols)) - x, 1), max(round(min(box[3], rows)) - y, 1)
-            position = (round(place[0], 3), round(place[1], 3)) if on_floor else None
-            state.tracks.append(Track(identity, x, y, width, height, position, round(stature, 3) or None))
-            # Someone who is hidden is counted only if their head has been seen, which a stray part's has not.
-            for name, line in self._lines.items() if status == VISIBLE or stature else ():
-                if direction := line.step(identity, first_foot, foot, steps):
+        for identity, (left, top, width, height), place, stature, counts, feet in reports(records, viewpoint.geometry):
+            state.tracks.append(Track(identity, left, top, width, height, place if on_floor else None, stature or None))
+            for name, line in self._lines.items() if counts else ():
+                if direction := line.step(identity, *feet):
                     state.crossings.append(Crossing(name, identity, direction))
                     self.counts[name][direction] += 1
             for name, polygon in self._polygons.items():
-                if cv2.pointPolygonTest(polygon, foot, False) >= 0:
+                if cv2.pointPolygonTest(polygon, feet[1], False) >= 0:
                     state.zones[name].append(identity)
         for line in self._lines.values():
-            line.keep_only(set(columns[0]))
+            line.keep_only(records["id"])
         return state

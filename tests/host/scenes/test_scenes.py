@@ -1,11 +1,14 @@
 from dataclasses import replace
+from itertools import combinations
+from math import dist
 
 import cv2
 import numpy as np
 import pytest
 
 from stereofg import InputError
-from stereofg.scenes import SCENES, Collage, Figure, Light, Route, Scene, Sensor, scene, write_dataset
+from stereofg.rig import load_calibration
+from stereofg.scenes import SCENES, Collage, Figure, Light, Mount, Route, Scene, Sensor, scene, write_dataset
 
 SMALL = (96, 72)
 CLEAN = Sensor(noise=0, blur=0)
@@ -23,9 +26,9 @@ def assert_true_disparity(shot, where):
     assert exact < 0.8 * min(below, above)
 
 
-@pytest.mark.parametrize("shake", [0, 2])
-def test_the_disparity_is_that_of_the_two_views(shake):
-    shot = Scene([Figure(Route.standing(0, 3.5))], sensor=CLEAN, shake=shake)[0]
+@pytest.mark.parametrize(("shake", "pitch"), [(0, 0), (2, 0), (0, 25)])
+def test_the_disparity_is_that_of_the_two_views(shake, pitch):
+    shot = Scene([Figure(Route.standing(0, 3.5))], sensor=CLEAN, shake=shake, mount=Mount(pitch=pitch))[0]
     assert_true_disparity(shot, shot.mask > 0)
     assert_true_disparity(shot, (shot.mask == 0) & (np.arange(320) > 24))
 
@@ -35,6 +38,30 @@ def test_the_rig_gives_metres():
     depth = staged.rig.focal * staged.rig.baseline / staged[0].disparity
     assert depth[staged[0].mask > 0].min() == pytest.approx(4 - 0.16, abs=0.01)  # the chest
     assert depth.max() == pytest.approx(staged.room.depth)
+
+
+@pytest.mark.parametrize("mount", [Mount(), Mount(height=3, pitch=30, rise=0), Mount(height=4, z=4, pitch=90, rise=0)])
+def test_the_true_people_are_where_the_picture_shows_them(mount):
+    staged = Scene([Figure(Route.standing(-0.5, 4), height=1.5), Figure(Route.standing(0.5, 4.3))], mount=mount)
+    shot, rig, pitch = staged[0], staged.rig, np.radians(mount.pitch)
+    rows = np.indices(shot.mask.shape)[0]
+    depth = rig.focal * rig.baseline / shot.disparity
+    heights = rig.height - depth * (np.sin(pitch) + (rows - rig.centre[1]) / rig.focal * np.cos(pitch))
+    assert np.array_equal(shot.identities > 0, shot.mask > 0)
+    for person in shot.people:
+        x, y = rig.project((person.position[0], person.stature - 0.1, person.position[1] + rig.z))
+        assert shot.identities[round(y), round(x)] == person.id
+        assert heights[shot.identities == person.id].max() == pytest.approx(person.stature, abs=0.015)
+
+
+@pytest.mark.parametrize("name", ["door-overhead", "crowd-overhead", "door-oblique", "crowd-oblique"])
+def test_people_cross_the_gate_and_do_not_walk_through_each_other(name):
+    staged = scene(name, seed=2, size=SMALL, fps=1)
+    crossers = [identity for _, identity, _ in replace(staged, fps=10).crossings()]
+    assert len(staged.actors) - 1 <= len(crossers) == len(set(crossers))
+    for shot in staged:
+        places = [person.position for person in shot.people if person.id in shot.identities]
+        assert all(dist(*pair) > 0.4 for pair in combinations(places, 2))
 
 
 def test_mask_and_shadows_account_for_every_changed_pixel():
@@ -118,6 +145,9 @@ def test_a_dataset_is_written_in_the_benchmark_layout(tmp_path):
     assert (folder / "temporalROI.txt").read_text().split() == ["3", "7"]
     assert np.array_equal(cv2.imread(str(folder / "right" / "in000005.png")), staged[4].right)
     assert set(np.unique(cv2.imread(str(folder / "groundtruth" / "gt000005.png")))) == {0, 50, 255}
+    assert load_calibration(folder / "calib.txt").modes[0].left.matrix == pytest.approx(
+        staged.calibration.modes[0].left.matrix
+    )
     with pytest.raises(InputError, match="not empty"):
         write_dataset(staged, folder)
 
