@@ -84,10 +84,10 @@ class RigCheck:
         """Whether the views line up as they are, as well as those of a rectified rig do."""
         return self.alignment(None).scatter < _RECTIFIED_SCATTER * self._nominal_pixel
 
-    def refuse_faults(self, given: Alignment, swapped: Alignment, correction: float, *, rectifies: bool) -> None:
+    def refuse_faults(self, given: Alignment, swapped: Alignment, correction: float, remedy: str) -> None:
         """Raise `InputError` for an unusable rig. `correction` is the vertical offset that is corrected already."""
-        fault = self._fault(given, correction, rectifies)
-        if not self._fault(swapped, 0, rectifies) and (fault or self._clearly_better(swapped, given)):
+        fault = self._fault(given, correction, remedy)
+        if not self._fault(swapped, 0, remedy) and (fault or self._clearly_better(swapped, given)):
             raise InputError(f"the views look swapped: {EXCHANGE_VIEWS}")
         if fault:
             raise InputError(f"{fault} (`check=False` goes on regardless)")
@@ -100,12 +100,7 @@ class RigCheck:
         ours, theirs = (abs(alignment.vertical_offset) + alignment.scatter for alignment in (one, other))
         return theirs > 2 * ours + self._nominal_pixel
 
-    def _fault(self, alignment: Alignment, correction: float, rectifies: bool) -> str | None:
-        remedy = (
-            "check that the calibration is this rig's"
-            if rectifies
-            else "pass the rig's `calibration`, which `stereofg calibrate` makes"
-        )
+    def _fault(self, alignment: Alignment, correction: float, remedy: str) -> str | None:
         offset = alignment.vertical_offset
         if alignment.scatter > _MOST_SCATTER * self._nominal_pixel:
             return (

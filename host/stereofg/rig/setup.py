@@ -107,7 +107,7 @@ class RigSetup:
         adjust &= not self.settled
         reading, doubts, alignment = self._judged(check, may_change=adjust and self.alignment is None)
         if reading != self.reading or (self.alignment is None and reading.size not in (None, frame.image.shape[1::-1])):
-            log.info("The frames show that %s", reading)
+            log.info("The frames fit best if %s", reading)
         if alignment.reversed > _NOTABLY_REVERSED:
             self._warn("Part of the scene has negative disparity, and gets no range: the cameras need a `calibration`")
         geometry = self.geometry
@@ -134,7 +134,7 @@ class RigSetup:
         eligible = [reading for reading in modes if not reading.rectified or check.looks_rectified()] or open_readings
         best = min(eligible, key=misfits.__getitem__)
         swapped = min((check.alignment(mode, swapped=True) for mode in modes.values()), key=lambda one: one.misfit)
-        check.refuse_faults(given[best], swapped, correction, rectifies=self.geometry.rectifies)
+        check.refuse_faults(given[best], swapped, correction, self._remedy)
         reading = best if may_change else self.reading
         if readings is None or self.settled:
             return reading, self.doubts, given[reading]
@@ -144,6 +144,15 @@ class RigSetup:
             rival for rival in modes if not rival.rectified and _TIE * given[rival].scatter < given[best].scatter
         ]
         return reading, readings.doubts(reading, rivals), given[reading]
+
+    @property
+    def _remedy(self) -> str:
+        """For views that do not line up."""
+        if self.geometry.rectifies:
+            return "check that the calibration is this rig's"
+        if self.reading.rectified and self.options.rectified:
+            return "leave out `rectified` if they are raw"
+        return "pass the rig's `calibration`, which `stereofg calibrate` makes"
 
     def _offset(self, alignment: Alignment, adjust: bool) -> float:
         """The vertical offset to correct from now on."""

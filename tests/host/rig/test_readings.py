@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from stereofg import Frame, Segmenter
+from stereofg import Frame, InputError, Segmenter
 from stereofg.rig import Calibration, Camera, Mode
 from stereofg.rig.camera import rotation_matrix
 
@@ -54,6 +54,12 @@ def test_rectified_views_with_their_raw_calibration():
     assert distances([RECTIFIED_PAIR], WITH_PROJECTIONS) == right()
     assert distances([RECTIFIED_PAIR], WITH_PROJECTIONS, rectified=True, check=False) == right()
     assert distances([RAW_PAIR], WITH_PROJECTIONS, check=False) == right()
+
+
+def test_raw_views_that_are_said_to_be_rectified():
+    tilted = photograph(replace(RAW, rotation=(0.04, 0, 0)))
+    with pytest.raises(InputError, match="leave out `rectified`"):
+        distances([tilted], WITH_PROJECTIONS, rectified=True)
 
 
 def test_rectified_views_whose_focal_length_is_not_in_the_file(caplog):
