@@ -31,6 +31,6 @@ CORES = {
     "stereo": Core(partial(StereoCore, StereoParameters(disparities=64), max_width=640), 100),
     "stereo-128": Core(partial(StereoCore, StereoParameters(disparities=128), max_width=640), 175),
     "stereo-sgm": Core(partial(StereoCore, StereoParameters(disparities=64, aggregation="sgm"), max_width=640), 115),
-    "similarity": Core(_FASTEST_CORRELATOR, 175, placer="static"),
+    "similarity": Core(_FASTEST_CORRELATOR, 172, placer="static"),
     "video": Core(partial(VideoCore, StereoParameters(disparities=64), _ANY_RIG, lines=32), 150),
 }

@@ -10,7 +10,7 @@ from stereofg_hdl.memories import Fifo, Ram
 from stereofg_hdl.pipeline import delay, delay_flag, register
 from stereofg_hdl.similarity.flow import count_items, flow
 from stereofg_hdl.similarity.tiling import BIN_PLACE, SLICE_BITS, Tiling
-from stereofg_hdl.streams import image_stream
+from stereofg_hdl.streams import SkidBuffer, image_stream
 
 BEAT_BIN_CHOICES = (4, 8, 16)
 _QUEUE_SLACK = 4  # beats that are asked for before a rise of the queue's level can stop it
@@ -81,7 +81,9 @@ class Collector(wiring.Component):
         # The queue has a half to spare for all the beats that are under way when the reading stops.
         address_bits = ceil_log2(self.latency + _QUEUE_SLACK) + 1
         m.submodules.queue = queue = Fifo(self.o.payload.shape(), address_bits=address_bits)
-        wiring.connect(m, queue.o, wiring.flipped(self.o))
+        m.submodules.skid = skid = SkidBuffer(self.o.payload.shape())  # keeps a far sink's `ready` out of the queue
+        wiring.connect(m, queue.o, skid.i)
+        wiring.connect(m, skid.o, wiring.flipped(self.o))
         room = register(m, queue.level[-2:] == 0, "room")
 
         marks = Signal.like(self.i.payload, reset_less=True)
