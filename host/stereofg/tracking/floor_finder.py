@@ -1,5 +1,7 @@
 """Choosing the floor among the background's planes, and keeping it up to date."""
 
+import math
+
 import numpy as np
 
 from stereofg.parameters.arrays import Doubles, Floats
@@ -7,8 +9,8 @@ from stereofg.result import WorkingFrame
 from stereofg.tracking.floor import Floor, RangeSamples, RangeScale
 
 _CHANGED = 0.15  # the share of the background's range that must be new for another search
-_LOOKS = 24  # at the foreground, after each search
-_LOOK_INTERVAL = 0.03  # seconds, times the looks so far
+_LOOK_INTERVAL, _LONGEST_INTERVAL = 0.03, 1.5  # seconds between looks at the foreground: times the looks so far
+_MEMORY = 100  # looks
 _LEAST_POINTS = 12  # samples of foreground that are worth a look
 _STANDING = -0.2, 2.3  # the heights in metres at which people are
 _FOOTPRINT_CELL = 0.25  # metres
@@ -41,7 +43,7 @@ class FloorFinder:
         if working.background is not None and working.background is not self._background:
             self._background = working.background
             self._renew(working)
-        if self._planes and self._looks < _LOOKS and abs(time - self._last_look) >= _LOOK_INTERVAL * self._looks:
+        if self._planes and abs(time - self._last_look) >= min(_LOOK_INTERVAL * self._looks, _LONGEST_INTERVAL):
             self._look(working, time)
 
     def _renew(self, working: WorkingFrame) -> None:
@@ -76,16 +78,18 @@ class FloorFinder:
             return
         points = self._samples.rays[shown] / inverse[shown, None]
         self._looks += 1
+        rate = 1 / min(self._looks + 1, _MEMORY)  # the first looks count for less: they see someone half in view
         for index, plane in enumerate(self._planes):
             x, y, heights = plane.place(points).T
-            self._strays[index] += np.mean((heights < _STANDING[0]) | (heights > _STANDING[1]))
-            self._footprints[index] += np.log(len(set((x // _FOOTPRINT_CELL + 1e4 * (y // _FOOTPRINT_CELL)).tolist())))
+            strays = np.mean((heights < _STANDING[0]) | (heights > _STANDING[1]))
+            cells = set(zip((x // _FOOTPRINT_CELL).tolist(), (y // _FOOTPRINT_CELL).tolist(), strict=True))
+            self._strays[index] += rate * (strays - self._strays[index])
+            self._footprints[index] += rate * (math.log(len(cells)) - self._footprints[index])
         self._choose()
 
     def _choose(self) -> None:
-        weight = 1 / (self._looks + 1)  # the first looks count for less: they see someone half in view
-        scores = self._priors - weight * (_STRAY_COST * self._strays + _FOOTPRINT_COST * self._footprints)
-        scores[weight * self._strays > _MOST_STRAYS] = -np.inf
+        scores = self._priors - _STRAY_COST * self._strays - _FOOTPRINT_COST * self._footprints
+        scores[self._strays > _MOST_STRAYS] = -np.inf
         if self._chosen is not None:
             scores[self._chosen] += _LEAD
         self._chosen = int(scores.argmax()) if np.isfinite(scores).any() else None

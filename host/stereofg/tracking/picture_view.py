@@ -31,7 +31,8 @@ class PictureView:
             return sampler.points[:0], 0
         _, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.dilate(mask, _GAP))
         largest = 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA])[:MOST_CLUSTERS]
-        kept = largest[stats[largest, cv2.CC_STAT_AREA] >= _LEAST_SAMPLES + 2 * stats[largest, cv2.CC_STAT_WIDTH]]
+        undilated = stats[largest, cv2.CC_STAT_AREA] - 2 * stats[largest, cv2.CC_STAT_WIDTH]
+        kept = largest[undilated >= _LEAST_SAMPLES]
         clusters = np.full(len(stats), -1)
         clusters[kept] = np.arange(len(kept))
         count = _gather(mask, labels, stats, clusters, working.image, sampler.step, sampler.points)

@@ -13,11 +13,14 @@ from stereofg.tracking.viewpoint import View
 
 
 class Roster:
+    """The tracks fill the first slots of an array, and the rest are kept blank."""
+
     def __init__(self, view: View, sampler: Sampler) -> None:
         self.view, self._sampler = view, sampler
         self._slots, self._count = np.zeros(MOST_TRACKS, TRACK), 0
         self._rivals = np.zeros(MOST_TRACKS, association.RIVAL)
         self._lists = np.zeros((MOST_CLUSTERS, MOST_TRACKS + 1), np.int16)
+        self._has_run = False
 
     @property
     def tracks(self) -> Array:
@@ -26,8 +29,9 @@ class Roster:
     def update(self, working: WorkingFrame, elapsed: float, identities: int) -> int:
         """Takes and returns the number of identities that have been given out."""
         points, count = self.view.clusters(working)
-        if not count and not self._count:
+        if not count and not self._count and self._has_run:
             return identities
+        self._has_run = True  # so that kernels load at the first frame, and not when the first person comes
         filtering.predict(self.tracks, elapsed)
         clusters = self._sampler.summarised(points, count)
         owners = self._owners(clusters)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from stereofg import Segmenter, Tracker
-from stereofg.scenes import Figure, Mount, Room, Route, Scene
+from stereofg.scenes import Figure, Material, Mount, Room, Route, Scene
+from stereofg.scenes.solids import Solid
 
 SMALL = {"size": (160, 120), "fps": 10, "seconds": 1.5}
 TABLE = [((-3, 0.7, 1), (0.9, 0.75, 6))]  # it hides most of the floor
@@ -81,3 +82,16 @@ def test_depth_maps_give_the_floor_with_every_method(method, caplog):
             state = tracker.update(segmenter.process(shot.image, depth=depth, timestamp=shot.timestamp))
         assert state.tracks[0].position == (intrinsics and pytest.approx((0, 4), abs=0.1))
     assert "the camera's `intrinsics`" in caplog.text
+
+
+def test_a_floor_that_was_given_up_for_something_afloat_is_taken_again(perfect):
+    class Balloon:
+        def solids(self, time, rng):
+            return [Solid((0, 2.55, 4), (0.5, 0.2, 0.3), Material((90, 90, 90)))] * (time < 3)
+
+    walker = Figure(Route([(3, -4, 4), (3.1, 0, 4)]))
+    tracker = Tracker()
+    footage = Scene([Balloon(), walker], room=Room(furnished=False), size=(160, 120), fps=4, seconds=12)
+    floors = [tracker.update(result) and tracker.floor for _, result in perfect(footage)]
+    assert floors[10] is None
+    assert floors[-1].height == pytest.approx(2, abs=0.02)
