@@ -28,7 +28,9 @@ def scheduled_clocks(rows: int, cols: int, *, latency: int, interleave: int, spa
     """The most clocks from one frame to the next through a `LineScheduler`, if neither of its streams waits."""
     # A line that is ready to start may wait up to `interleave` clocks for its turn.
     line = max(cols, spacing + interleave - 1)
-    return (rows + interleave - 1) * line + latency + _HANDOVER_CLOCKS + interleave
+    # A frame's first lines start `spacing` apart. If the output queues are short, the lines after them inherit that.
+    first_lines = (interleave - 1) * spacing
+    return (rows + interleave - 1) * line + first_lines + latency + _HANDOVER_CLOCKS + interleave
 
 
 def _select(one_hot: Value, values: Sequence[Value]) -> Value:
