@@ -65,6 +65,7 @@ class Board(Sizes):
     usb_id: tuple[int, int] = USB_ID
     usb_serial: str = "0001"
     ip_address: IPv4Address = DEFAULT_ADDRESS
+    placer: str | None = None  # one of nextpnr's other than its default
     seed: int = 1  # of the placer
 
     def __post_init__(self) -> None:
@@ -89,6 +90,7 @@ class Board(Sizes):
             self.platform(),
             top,
             seed=self.seed,
+            placer=self.placer,
             frames_per_second=frames_per_second(top.device, self.clocks, self.link),
             pin_budget=link.pin_budget,
             add_preferences=link.preferences,

@@ -198,7 +198,7 @@ def files():
 
     @cache
     def prepared(name):
-        def prepare(platform, top, *, seed, frames_per_second, pin_budget, **overrides):
+        def prepare(platform, top, *, seed, placer, frames_per_second, pin_budget, **overrides):
             return platform.prepare(top, **overrides).files
 
         with patch("stereofg_boards.board.build_bitstream", prepare):

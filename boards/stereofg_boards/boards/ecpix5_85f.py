@@ -7,9 +7,12 @@ from stereofg_boards.board import Board, Bridge
 BOARD = Board(
     platform=ECPIX585Platform,
     link="usb",
-    mhz=160,
-    correlator_mhz=125,
+    mhz=175,
+    correlator_mhz=150,
     lanes=32,
+    # This placer does best on a full chip, but leaves some multipliers far from their logic if it has to use many.
+    placer="static",
+    multipliers=24,
     for_sgm={"disparities": 64, "lanes": 8, "mhz": 100, "correlator_mhz": 125},
     leds=lambda platform: [platform.request("rgb_led", number, dir="-").g for number in range(3)],
     programmer="ecpix5",

@@ -17,4 +17,4 @@ def _platform() -> ECPIX585Platform:
     return platform
 
 
-BOARD = replace(ecpix5_85f.BOARD, platform=_platform, link="ethernet", disparities=128, lanes=40)
+BOARD = replace(ecpix5_85f.BOARD, platform=_platform, link="ethernet", disparities=128, lanes=36, mhz=160)
