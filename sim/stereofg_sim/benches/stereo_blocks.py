@@ -45,7 +45,7 @@ BENCHES = [
     _sums("sums", _BOX, 1),
     _sums("sums-interleaved", _SGM, 4),
     _bench("paths", PathSums, 5, most=50, top=0, max_width=11),
-    # With so many lanes, a pixel's costs are ready before its neighbor has read those that they replace.
+    # With so many lanes, a pixel's costs must wait until its neighbor has read those that they replace.
     replace(_bench("paths-65", PathSums, 65, most=50, top=0, max_width=11), simulator="verilator", full=True),
     _bench("left-search", LeftSearch, _SKEWED),
     _bench("right-search", RightSearch, _SKEWED),
