@@ -25,13 +25,12 @@ from stereofg_hdl.device import DeviceConfig
 from stereofg_sim import udp
 from stereofg_sim.replay.__main__ import main as replay
 from stereofg_sim.replay.device import ReplayDevice
-from stereofg_sim.replay.ethernet import EthernetBoard
+from stereofg_sim.replay.ethernet import CORRELATOR_RATE, EthernetBoard
 from stereofg_sim.replay.loopback import loopback_board
 from stereofg_sim.udp import Disturbance, SimulatedUdpTransport
 
 STEREO = StereoParameters(disparities=128)
 CAPABILITIES = DeviceConfig(stereo=STEREO, similarity=SimilarityParameters()).capabilities
-CORRELATOR_RATE = 50e6
 
 
 class Run:
@@ -40,7 +39,7 @@ class Run:
     def __init__(self, requests, up=None, down=None):
         self.requests, device = requests, ReplayDevice(CAPABILITIES)
         self.expected = [SoftwareBackend("cpu").run(request) for request in requests]
-        self.board = EthernetBoard(device, correlator_rate=CORRELATOR_RATE)
+        self.board = EthernetBoard(device)
         self.link = SimulatedUdpTransport(self.board, up, down)
         self.backend = DeviceBackend(self.link)
         for request in requests:
@@ -159,7 +158,7 @@ def test_a_batch_arrives_as_its_datagrams(pair, batched, wrap):
 
 @pytest.fixture(scope="module")
 def board():
-    with loopback_board(CAPABILITIES, correlator_rate=CORRELATOR_RATE) as backend_name:
+    with loopback_board(CAPABILITIES) as backend_name:
         yield backend_name
 
 

@@ -26,7 +26,6 @@ from stereofg_hdl.device import DeviceConfig
 from stereofg_sim.replay.device import ReplayDevice
 from stereofg_sim.replay.loopback import loopback_board
 
-_CORRELATOR_RATE = 50e6  # bytes of upload a second: the Ethernet build's, at stride 4
 _LINUX_DEFAULT_BUFFER_BYTES = 212_992  # the most that a socket gets where net.core.rmem_max has not been raised
 _RECORDING_PATIENCE = 120.0  # seconds: while it records, the board compiles and runs the CPU's kernels
 _WARM_FRAMES = 30  # of the segmenter, which are not timed
@@ -103,7 +102,7 @@ def _driver_alone(config: DeviceConfig, requests: Sequence[Request], frames: int
 
 def _over_udp(config: DeviceConfig, loss: float, record: Callable[[str], object], run: Callable[[str], _Cost]) -> _Cost:
     with (
-        loopback_board(config.capabilities, correlator_rate=_CORRELATOR_RATE, loss=loss) as backend_name,
+        loopback_board(config.capabilities, loss=loss) as backend_name,
         patch.object(datagrams, "WANTED_BUFFER_BYTES", _LINUX_DEFAULT_BUFFER_BYTES),
     ):
         with patch.object(UdpTransport, "patience", _RECORDING_PATIENCE):

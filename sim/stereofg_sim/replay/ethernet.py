@@ -15,6 +15,9 @@ from stereofg.backends.device.udp_session import DOWNLOAD_STRUCT, UPLOAD_STRUCT,
 from stereofg_sim.replay.device import ReplayDevice
 
 _OFFSET_RANGE, _COUNT_RANGE = 2 ** DOWNLOAD_HEADER["received"], 2 ** DOWNLOAD_HEADER["sent"]
+# Bytes of upload a second that the default Ethernet build takes with descriptors at stride 4. A 640x480 upload ends
+# while the correlator still has 42 lines of its 16.4 ms to go.
+CORRELATOR_RATE = 41e6
 _STATUS_SECONDS = 40e-6
 _BUFFERED_PACKETS = 6  # that the device and the link hold before the cores must wait
 
@@ -26,12 +29,12 @@ def _wire_seconds(datagram: bytes) -> float:
 class EthernetBoard:
     """A gigabit wire each way, the board's buffer, and a device that takes pixels at a pace. It trusts its one host.
 
-    `correlator_rate` is the bytes of upload a second that the device takes while it correlates. Stereo alone is as fast
-    as the wire. Time is whatever the caller says, so this runs in real and in simulated time alike.
+    The device takes its upload at CORRELATOR_RATE while it correlates. Stereo alone is as fast as the wire. Time is
+    whatever the caller says, so this runs in real and in simulated time alike.
     """
 
-    def __init__(self, device: ReplayDevice, *, correlator_rate: float) -> None:
-        self._device, self._correlator_rate = device, correlator_rate
+    def __init__(self, device: ReplayDevice) -> None:
+        self._device = device
         self._on_wire: deque[tuple[float, bytes]] = deque()  # with the time at which each arrives
         self._buffer: deque[bytes] = deque()
         self._packets: deque[bytes] = deque()
@@ -92,7 +95,7 @@ class EthernetBoard:
         payload = self._buffer.popleft()
         self._taken += len(payload)
         self._packets.extend(self._device.feed(payload))
-        self._device_free = self._now + self._device.correlating * len(payload) / self._correlator_rate
+        self._device_free = self._now + self._device.correlating * len(payload) / CORRELATOR_RATE
         self._status_due = min(self._status_due, self._now + _STATUS_SECONDS)
 
     def _send(self) -> bytes:

@@ -20,16 +20,14 @@ _TICK_SECONDS = 50e-6
 
 
 @contextmanager
-def loopback_board(
-    capabilities: Capabilities, *, correlator_rate: float, loss: float = 0
-) -> Iterator[Callable[[], str]]:
+def loopback_board(capabilities: Capabilities, *, loss: float = 0) -> Iterator[Callable[[], str]]:
     """Gives a function that returns the name of a back end, which may be opened once.
 
     The board records what it is asked through the first name, and replays that through each later one.
     """
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs, capabilities, correlator_rate, loss), daemon=True)
+    process = context.Process(target=_serve, args=(theirs, capabilities, loss), daemon=True)
     process.start()
     theirs.close()
 
@@ -45,7 +43,7 @@ def loopback_board(
         ours.close()
 
 
-def _serve(commands: Connection, capabilities: Capabilities, correlator_rate: float, loss: float) -> None:
+def _serve(commands: Connection, capabilities: Capabilities, loss: float) -> None:
     device, up, down = ReplayDevice(capabilities), Disturbance(loss=loss, seed=1), Disturbance(loss=loss, seed=2)
     while True:
         commands.recv()
@@ -53,7 +51,7 @@ def _serve(commands: Connection, capabilities: Capabilities, correlator_rate: fl
             listener.bind(("127.0.0.1", 0))
             commands.send(listener.getsockname()[1])
             listener.connect(listener.recvfrom(DATAGRAM_BYTES, socket.MSG_PEEK)[1])
-            _run(EthernetBoard(device, correlator_rate=correlator_rate), DatagramSocket(listener), up, down, commands)
+            _run(EthernetBoard(device), DatagramSocket(listener), up, down, commands)
         device.rewind()
 
 
