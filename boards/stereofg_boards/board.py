@@ -39,7 +39,7 @@ class _Link:
 _LINKS = {
     "serial": _Link(8, 25),
     "usb": _Link(8, ULPI_MHZ, f'FREQUENCY PORT "ulpi_0__clk__io" {ULPI_MHZ} MHZ;', _ULPI_PINS),
-    "ethernet": _Link(32, 50, f'FREQUENCY PORT "eth_rgmii_0__rx_clk__io" {LINE_MHZ} MHZ;'),
+    "ethernet": _Link(32, 400 / 9, f'FREQUENCY PORT "eth_rgmii_0__rx_clk__io" {LINE_MHZ} MHZ;'),
 }
 
 

@@ -31,7 +31,7 @@ from stereofg_hdl.yosys import to_verilog
 
 # These clocks are estimates: both cores are faster on an ECP5, but no Vivado has timed them.
 SIZES = Sizes(
-    mhz=175,
+    mhz=160,
     correlator_mhz=100,
     lanes=40,
     disparities=128,

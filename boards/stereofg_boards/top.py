@@ -102,7 +102,7 @@ class Top(Elaboratable):
 
     def _ethernet(self, m: Module, platform: Platform, reset: Value) -> tuple[Any, Value]:
         pins = platform.request("eth_rgmii", dir="-")
-        link = EthernetLink(self._board.ip_address, self._board.clocks["link"] * 1e6)
+        link = EthernetLink(self._board.ip_address)
         _add_clock(m, "line", _buffer(m, "i", pins.rx_clk).i, reset=reset)
         m.submodules.rgmii = rgmii = RgmiiPins()
         wiring.connect(m, link.line, rgmii.line)

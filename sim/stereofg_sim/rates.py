@@ -35,10 +35,10 @@ def simulated_rate(config: DeviceConfig, mhz: Mapping[str, float], requests: Seq
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
-@click.option("--lanes", type=int, default=32)
+@click.option("--lanes", type=int, default=20)
 @click.option("--word-bits", type=click.Choice(protocol.WORD_BITS), default=8)
-@click.option("--mhz", type=_MHZ, default=175.0, help="The stereo core's clock.")
-@click.option("--correlator-mhz", type=_MHZ, default=150.0)
+@click.option("--mhz", type=_MHZ, default=150.0, help="The stereo core's clock.")
+@click.option("--correlator-mhz", type=_MHZ, default=140.0)
 @click.option("--link-mhz", type=_MHZ, default=60.0)
 def main(lanes: int, word_bits: int, mhz: float, correlator_mhz: float, link_mhz: float) -> None:
     """Simulate 320x240 frames with 64 disparities. The defaults are those of the ECPIX-5 on USB."""

@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """The host's side of the Ethernet link, against a board in software: in simulated time, and over loopback sockets."""
 
 import errno
@@ -21,7 +22,9 @@ from stereofg.backends.selection import check_backend, open_backend
 from stereofg.backends.software import SoftwareBackend
 from stereofg.cli import main
 from stereofg.parameters import SimilarityParameters, StereoParameters
-from stereofg_hdl.device import DeviceConfig
+from stereofg_boards.boards import load_board
+from stereofg_boards.rates import frames_per_second
+from stereofg_hdl.device import Device, DeviceConfig
 from stereofg_sim import udp
 from stereofg_sim.replay.__main__ import main as replay
 from stereofg_sim.replay.device import ReplayDevice
@@ -64,11 +67,12 @@ def video():
     return {"plain": [plain] * 6, "mixed": [described, *[plain] * 5]}
 
 
-@pytest.mark.parametrize(("work", "wanted"), [("plain", 175), ("mixed", 140)])
-def test_one_loss_in_ten_thousand_keeps_four_fifths_of_the_rate(video, work, wanted):
-    clean = Run(video[work])
+@pytest.mark.parametrize(("work", "name"), [("plain", "disparity"), ("mixed", "disparity-and-descriptors")])
+def test_one_loss_in_ten_thousand_keeps_four_fifths_of_the_rate(video, work, name):
+    board, clean = load_board("ecpix5-85f-ethernet"), Run(video[work])
     full_rate = clean.rate(5)
-    assert full_rate >= wanted and clean.backend.faults == clean.link.resends == 0
+    assert full_rate == pytest.approx(frames_per_second(Device(board.config), board.clocks, board.link)[name], rel=0.03)
+    assert clean.backend.faults == clean.link.resends == 0
     up, down = Disturbance(loss=1e-4, seed=3), Disturbance(loss=1e-4, seed=4)
     assert Run(video[work], up, down).rate(40) >= 0.8 * full_rate
     assert min(up.count, down.count) >= 5

@@ -7,13 +7,13 @@ from stereofg_boards.board import Board, Bridge
 BOARD = Board(
     platform=ECPIX585Platform,
     link="usb",
-    mhz=175,
-    correlator_mhz=150,
-    lanes=32,
+    mhz=150,
+    correlator_mhz=140,
+    lanes=20,  # more would only wait for the link
     # This placer does best on a full chip, but leaves some multipliers far from their logic if it has to use many.
     placer="static",
-    multipliers=24,
-    for_sgm={"disparities": 64, "lanes": 8, "mhz": 100, "correlator_mhz": 125},
+    multipliers=36,
+    for_sgm={"disparities": 64, "lanes": 8, "multipliers": 156, "mhz": 70, "correlator_mhz": 80},
     leds=lambda platform: [platform.request("rgb_led", number, dir="-").g for number in range(3)],
     programmer="ecpix5",
     bridges=(

@@ -17,4 +17,14 @@ def _platform() -> ECPIX585Platform:
     return platform
 
 
-BOARD = replace(ecpix5_85f.BOARD, platform=_platform, link="ethernet", disparities=128, lanes=36, mhz=160)
+BOARD = replace(
+    ecpix5_85f.BOARD,
+    platform=_platform,
+    link="ethernet",
+    disparities=128,
+    lanes=40,
+    multipliers=156,  # with more squarers in logic, the router runs out of wires
+    # On so full a chip, the placer leaves a few cells at the far side of it, and those set the clocks.
+    mhz=70,
+    correlator_mhz=87.5,
+)

@@ -15,6 +15,9 @@ from stereofg_boards.links.udp import WORD_BITS, UdpLink
 from stereofg_hdl.device.words import word
 
 LINE_MHZ = 125
+# The link's timers are counted for this clock, and a slower one makes them a little longer. Its logic is then the same
+# at any clock, so a build that just misses timing can be slowed without getting another placement.
+_TIMER_HZ = 50e6
 # Frames with their preambles, a byte a clock, as the MAC sees them.
 LINE = wiring.Signature({"rx_valid": In(1), "rx_data": In(8), "rx_last": In(1), "tx_valid": Out(1), "tx_data": Out(8)})
 RGMII = wiring.Signature({"rx_ctrl": In(1), "rx_data": In(4), "tx_clk": Out(1), "tx_ctrl": Out(1), "tx_data": Out(4)})
@@ -65,17 +68,17 @@ class EthernetLink(wiring.Component):
     o: Out(stream.Signature(WORD_BITS))
     i: In(stream.Signature(word(WORD_BITS)))
 
-    def __init__(self, address: IPv4Address, clock_hz: float) -> None:
-        self._address, self._clock_hz = address, clock_hz
+    def __init__(self, address: IPv4Address) -> None:
+        self._address = address
         super().__init__()
 
     @property
     def verilog(self) -> str:
-        return stack_verilog(self._address, self._clock_hz)
+        return stack_verilog(self._address, _TIMER_HZ)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.udp = udp = UdpLink(self._clock_hz)
+        m.submodules.udp = udp = UdpLink(_TIMER_HZ)
         wiring.connect(m, udp.o, wiring.flipped(self.o))
         wiring.connect(m, wiring.flipped(self.i), udp.i)
 

@@ -15,9 +15,9 @@ from stereofg.backends.device.udp_session import DOWNLOAD_STRUCT, UPLOAD_STRUCT,
 from stereofg_sim.replay.device import ReplayDevice
 
 _OFFSET_RANGE, _COUNT_RANGE = 2 ** DOWNLOAD_HEADER["received"], 2 ** DOWNLOAD_HEADER["sent"]
-# Bytes of upload a second that the default Ethernet build takes with descriptors at stride 4. A 640x480 upload ends
-# while the correlator still has 42 lines of its 16.4 ms to go.
-CORRELATOR_RATE = 41e6
+# Bytes of upload a second that the default Ethernet build takes with descriptors at stride 4. With it, this model gives
+# the frame rate of the simulated gateware at 640x480.
+CORRELATOR_RATE = 31.6e6
 _STATUS_SECONDS = 40e-6
 _BUFFERED_PACKETS = 6  # that the device and the link hold before the cores must wait
 

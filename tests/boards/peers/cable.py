@@ -24,8 +24,8 @@ class Line(wiring.Component):
     i: wiring.In(stream.Signature(16))
     o: wiring.Out(stream.Signature(16))
 
-    def __init__(self, config, link_mhz):
-        self.link = EthernetLink(BOARD_IP, link_mhz * 1e6)
+    def __init__(self, config):
+        self.link = EthernetLink(BOARD_IP)
         self.device = Device(config, stereo_domain="stereo", similarity_domain="similarity")
         super().__init__()
 
@@ -45,7 +45,7 @@ class Cable:
     """Also the host's network stack, which answers ARP. `receive` and `advance` make it a `TimedBoard`."""
 
     def __init__(self, config, mhz):
-        line = Line(config, mhz["link"])
+        line = Line(config)
         self.device = line.device
         self.design = CompiledDesign(to_rtlil(line) + verilog_to_rtlil(line.link.verilog), {"sync": LINE_MHZ, **mhz})
         self.unsent, self.heard = bytearray(), np.zeros(0, "<u2")

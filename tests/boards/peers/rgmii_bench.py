@@ -53,7 +53,7 @@ class Board(wiring.Component):
     def elaborate(self, platform):
         m = Module()
         m.submodules.rgmii = rgmii = RgmiiPins()
-        m.submodules.link = link = EthernetLink(BOARD_IP, LINK_HZ)
+        m.submodules.link = link = EthernetLink(BOARD_IP)
         m.submodules.device = device = Device(CONFIG)
         wiring.connect(m, rgmii.pins, wiring.flipped(self.pins))
         wiring.connect(m, link.line, rgmii.line)
@@ -64,7 +64,7 @@ class Board(wiring.Component):
 
 
 def library():
-    return verilog_to_rtlil(CELLS, rgmii_verilog(), stack_verilog(BOARD_IP, LINK_HZ))
+    return verilog_to_rtlil(CELLS, rgmii_verilog(), stack_verilog(BOARD_IP))
 
 
 BENCH = Bench("rgmii", __name__, partial(Board), library=library)
