@@ -5,6 +5,7 @@ between two vectors of one type or a vector and a scalar. Integers wrap and neve
 `load` and `store` take a flat element index into a contiguous array and check no bounds.
 """
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,21 +13,28 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
 LANES = 32  # of bytes: one AVX2 register, or two of NEON
 _CACHE_LINE = 64
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+REGISTER_BYTES = 64 if "+avx512bw" in _FEATURES else LANES  # for kernels that gain from the widest registers
 
 constant_intrinsic = intrinsic(prefer_literal=True)
 
 
-def aligned_zeros(size: int, dtype: DTypeLike = np.uint8) -> NDArray:
-    """A flat array that starts on a cache line. Python calls this; the rest of the module is for kernels."""
-    spare = np.zeros(size + _CACHE_LINE, dtype)
-    start = -spare.__array_interface__["data"][0] % _CACHE_LINE // spare.itemsize
-    return spare[start : start + size]
+def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.uint8) -> NDArray:
+    """An array that starts on a cache line. Python calls this and the next; the rest of the module is for kernels."""
+    return aligned_empty(shape, dtype, np.zeros)
+
+
+def aligned_empty(shape: int | tuple[int, ...], dtype: DTypeLike, allocate: Any = np.empty) -> NDArray:
+    size = shape if isinstance(shape, int) else math.prod(shape)
+    spare = allocate(size + _CACHE_LINE, dtype)
+    start = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
+    return spare[start : start + size].reshape(shape)
 
 
 class Vector(types.Type):
@@ -180,6 +188,47 @@ def popcount(_: Any, value: Any) -> Any:
         return call_llvm(builder, "ctpop", args[0]) if isinstance(value, Vector) else builder.ctpop(args[0])
 
     return value(value), emit
+
+
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    return vector(vector), lambda _, builder, __, args: call_llvm(builder, "sqrt", args[0])
+
+
+@intrinsic
+def absolute(_: Any, vector: Any) -> Any:
+    """Of floats."""
+    return vector(vector), lambda _, builder, __, args: call_llvm(builder, "fabs", args[0])
+
+
+@intrinsic
+def multiply_add(_: Any, factor: Any, vector: Any, total: Any) -> Any:
+    """`factor * vector + total` for a scalar factor, in one instruction where the processor has it."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return call_llvm(builder, "fmuladd", _spread(context, builder, args[0], factor, vector), args[1], args[2])
+
+    return vector(factor, vector, total), emit
+
+
+@intrinsic
+def concatenate(_: Any, first: Any, second: Any) -> Any:
+    """Two vectors of one type, end to end."""
+    result = Vector(first.dtype, 2 * first.lanes)
+    return result(first, first), lambda _, builder, __, args: shuffle(builder, args[0], args[1], range(result.lanes))
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of floats, taken by halves. The number of lanes is a power of two."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        (sums,) = args
+        while half := sums.type.count // 2:
+            sums = builder.fadd(*(shuffle(builder, sums, sums, range(first, first + half)) for first in (0, half)))
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return vector.dtype(vector), emit
 
 
 @constant_intrinsic

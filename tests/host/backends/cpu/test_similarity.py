@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -79,3 +82,16 @@ def test_threads_may_describe_at_once():
     with ThreadPoolExecutor(3) as pool:
         together = list(pool.map(lambda image: describe(image, parameters), images))
     np.testing.assert_array_equal(together, [describe(image, parameters) for image in images])
+
+
+@pytest.mark.full
+def test_a_processor_with_narrow_registers_gives_the_same_bits(tmp_path):
+    np.save(tmp_path / "image.npy", image := picture(30, 8 * MAX_STRIP + 5))
+    script = (
+        "import numpy as np, stereofg;"
+        "np.savez('found', *(stereofg.self_similarity(np.load('image.npy'), stride) for stride in (1, 4)))"
+    )
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=plain, check=True, timeout=600)
+    for stride, found in zip((1, 4), np.load(tmp_path / "found.npz").values(), strict=True):
+        np.testing.assert_array_equal(found, golden.describe(image, SimilarityParameters(stride=stride)))

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stereofg._jit.compiling import inlined
-from stereofg._jit.vectors import Vector, load, store
+from stereofg._jit.vectors import REGISTER_BYTES, Vector, load, store
 from stereofg.parameters.similarity import (
     MARGIN,
 )
 
 Words = NDArray[np.int32]
 
-LANES = 8
+LANES = REGISTER_BYTES // 4
 MAX_STRIP = 64  # columns; a wider strip would waste less on its margins, but outgrow the cache
 
 # The lines of the tile that are in reach. Each has four planes: its pixels; each paired with the one below; each

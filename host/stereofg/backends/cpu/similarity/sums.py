@@ -1,4 +1,4 @@
-"""Sums of products over patches, on the lanes of `similarity_strips`."""
+"""Sums of products over patches, on the lanes of `strips`."""
 
 from typing import Any
 
