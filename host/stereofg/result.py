@@ -7,13 +7,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from stereofg._jit.pixelwise import above
 from stereofg.models.intake import through_nominal_rig
 from stereofg.models.interface import LIGHTING, Decision
+from stereofg.models.matting import matte
 from stereofg.parameters.arrays import Array, Bytes, Flags, Floats
 from stereofg.rig import Geometry
 
 FOREGROUND = 255
 SHADOW = 127
+_FEATHER = 0.55  # pixels, as a standard deviation
+_HALF = 127  # the alpha above which a pixel is foreground
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Result:
         decision: Decision,
         working: WorkingFrame,
         *,
+        image: Bytes,
         depth: Floats | None,
         ignore: Flags | None,
         shadows: bool,
@@ -66,7 +71,8 @@ class Result:
         self.index = index
         self.timestamp = timestamp
         self.events = events
-        self.mask: Bytes = geometry.mask_to_input(decision.mask)
+        self._alpha = None if geometry.left_as_given else matte(decision.mask, working.image, image, geometry)
+        self.mask: Bytes = decision.mask if self._alpha is None else above(self._alpha, _HALF)
         if shadows and decision.shadows is not None:
             self.mask = np.maximum(self.mask, geometry.mask_to_input(decision.shadows) & SHADOW)
         if ignore is not None:
@@ -79,6 +85,18 @@ class Result:
     @property
     def lighting_event(self) -> bool:
         return LIGHTING in self.events
+
+    @cached_property
+    def alpha(self) -> Bytes:
+        """A soft matte, from 0 to 255. It is over 127 exactly where the mask has foreground."""
+        alpha = self._alpha
+        if alpha is None:  # at the input's own size, each pixel outvotes its neighbors and leaves a hard edge
+            working = self.working
+            alpha = cv2.GaussianBlur(
+                matte(working.mask, working.image, working.image, self._geometry), (3, 3), _FEATHER
+            )
+        alpha = np.where(self.mask == FOREGROUND, np.maximum(alpha, _HALF + 1), np.minimum(alpha, _HALF))
+        return alpha if self.ignore is None else np.where(self.ignore, np.uint8(0), alpha)
 
     @cached_property
     def disparity(self) -> Floats | None:

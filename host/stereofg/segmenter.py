@@ -296,6 +296,7 @@ class Segmenter:
         return Result(
             decision,
             working,
+            image=job.left,
             depth=job.frame.depth,
             ignore=self.config.ignore,
             shadows=self.config.shadows,

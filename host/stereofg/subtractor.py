@@ -169,13 +169,9 @@ class BackgroundSubtractor:
 
 def _retune(segmenter: Segmenter, threshold: float) -> None:
     """Change the threshold, and keep what has been learned."""
-    settings, old = replace(segmenter.config.settings, threshold=threshold), segmenter.learned.model
-    if old is not None and settings != old.settings:
-        blank, new = (type(old)(chosen, old.shape, old.channels) for chosen in (old.settings, settings))
-        for name, array in new.state.items():
-            if np.array_equal(array, blank.state[name], equal_nan=True):  # or else it comes from the settings
-                array[...] = old.state[name]
-        segmenter.learned.model = new
+    settings = replace(segmenter.config.settings, threshold=threshold)
+    if model := segmenter.learned.model:
+        model.settings = settings
     segmenter.config = replace(segmenter.config, settings=settings)
 
 

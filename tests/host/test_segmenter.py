@@ -218,7 +218,7 @@ def test_every_frame_has_the_same_cues(method, flatland):
     assert not any(cue.any() for cue in results[0].cues.values())
 
 
-@pytest.mark.parametrize("method", ["range-color", "lss"])
+@each_method
 @pytest.mark.parametrize("odd", [0.0, 0.03, 0.3, 12.0])
 @pytest.mark.parametrize("place", [0, 5])
 def test_one_dark_or_bright_16_bit_frame_spoils_neither_fit_nor_model(method, odd, place, flatland, f_measure):

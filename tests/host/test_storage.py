@@ -132,3 +132,21 @@ def test_a_header_with_a_wrong_value_is_refused_or_works(flatland, tmp_path, wro
         except InputError:
             refused += 1
     assert refused > 40
+
+
+def test_a_fused_model_of_format_1_keeps_all_that_it_had(flatland, f_measure, tmp_path):
+    """Its size is not one of whole tiles."""
+    path = Path(__file__).parent / "format-1" / "fused-calibrated.npz"
+    Segmenter.load(path, "cpu").save(tmp_path / "again.npz")
+    segmenter, old = Segmenter.load(tmp_path / "again.npz", "cpu"), np.load(path)
+    settings = segmenter.config.settings
+    assert (settings.hold, settings.threshold, settings.use_color, settings.use_texture) == (123, 3, True, False)
+    assert (segmenter.config.shadows, segmenter.source.rig.stereo.disparities) == (True, 32)
+    assert np.array_equal(segmenter.config.ignore, old["ignore"])
+    assert np.abs(segmenter.background_image - old["model.colours.modes"][0].transpose(1, 2, 0)).max() <= 0.5
+    trusted = np.where(old["model.ranges.support"] > 2.5, old["model.ranges.disparity"], np.nan)
+    np.testing.assert_array_equal(segmenter.background_disparity, trusted)
+    assert np.nanmedian(segmenter.background_depth) == pytest.approx(5, rel=0.02)
+    result = segmenter.process(*(view[:70, :100] for view in flatland.pair(flatland.box)))
+    assert (result.index, result.events) == (30, ())
+    assert f_measure(result.mask, flatland.mask()[:70, :100]) > 0.9

@@ -3,6 +3,7 @@
 Only blocks whose texture has survived are inliers, so an object has no say, however much of the view it fills.
 """
 
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from stereofg._jit.compiling import inlined, kernel
 from stereofg.models.blocks import (
     CORRELATION,
     FRAME_COLOR,
+    FRAME_CONTRAST,
     FRAME_LUMA,
     FRAME_VARIANCE,
     LUMA,
@@ -33,6 +35,7 @@ _SAME_LAYOUT = 0.9  # the correlation between the blocks' means from which the s
 _QUIET = 0.1  # the quantile of the blocks' residuals that is taken for noise
 _QUIET_BIAS = 1.6  # the true variance over that quantile, for blocks of 25 samples
 _TYPICAL = 0.7  # the quantile by which two fits are compared
+_UNIT_GAIN = np.ones(3)
 
 
 class Exposure(NamedTuple):
@@ -45,17 +48,17 @@ class Exposure(NamedTuple):
     blocks: Blocks
 
     @classmethod
-    def between(cls, background: Array, frame: Bytes) -> "Exposure":
-        """From two (rows, cols, 1 or 3) pictures. Where too little can be compared, nothing has changed."""
+    def between(cls, background: Array, frame: Bytes, gain: Array = _UNIT_GAIN, offset: float = 0.0) -> "Exposure":
+        """From two (rows, cols, 1 or 3) pictures. Where too little can be compared, `gain` and `offset` still hold."""
         blocks = Blocks.of(frame, background)
         table = blocks.table.reshape(len(blocks.table), -1)
-        gain, inliers = np.ones(3, np.float32), np.zeros(blocks.table.shape[1:], np.bool_)
-        offset, noise = _estimate(table, np.empty((2, table.shape[1]), np.float32), inliers.ravel(), gain)
+        gain, inliers = np.array(gain, np.float32), np.zeros(blocks.table.shape[1:], np.bool_)
+        offset, noise = _estimate(table, np.empty((2, table.shape[1]), np.float32), inliers.ravel(), gain, offset)
         return cls(gain, offset, noise, inliers, blocks)
 
     @property
     def luma_gain(self) -> float:
-        return float(self.gain @ LUMA)
+        return sum(map(mul, self.gain.tolist(), LUMA))
 
     def tones(self, channels: int) -> Floats:
         """What has become of each of the background's 256 levels: (256, channels)."""
@@ -104,14 +107,14 @@ def _regression(then: Floats, now: Floats, chosen: Array, ridge: float) -> tuple
 
 
 @inlined
-def _choose_inliers(table: Floats, noise: float, inliers: Flags) -> None:
+def _choose_inliers(table: Floats, noise: float, gain: float, offset: float, inliers: Flags) -> None:
     usable = textured = steady = flat = 0
     flat_variance = 3 * noise + _TEXTURED
     for index in range(len(inliers)):
         if table[USABLE, index]:
             inliers[index] = table[CORRELATION, index] > _SURVIVED and table[MODEL_VARIANCE, index] > _TEXTURED
             usable, textured = usable + 1, textured + inliers[index]
-            steady += abs(table[FRAME_LUMA, index] / table[MODEL_LUMA, index] - 1) < _STEADY
+            steady += abs(table[FRAME_LUMA, index] / (gain * table[MODEL_LUMA, index] + offset) - 1) < _STEADY
             flat += max(table[FRAME_VARIANCE, index], table[MODEL_VARIANCE, index]) < flat_variance
     if textured >= _LEAST_TEXTURED * usable:
         return
@@ -149,14 +152,20 @@ def _offset(then: Floats, now: Floats, inliers: Flags, scratch: Floats) -> float
 
 
 @kernel
-def _estimate(table: Floats, scratch: Floats, inliers: Flags, gain: Floats) -> tuple[float, float]:
+def _estimate(table: Floats, scratch: Floats, inliers: Flags, gain: Floats, offset: float) -> tuple[float, float]:
     noise = max(_QUIET_BIAS * _quantile_where(table[RESIDUAL], table[USABLE], _QUIET, scratch[1]), 0.0)
-    _choose_inliers(table, noise, inliers)
+    usable = False
+    for index in range(len(inliers)):
+        usable |= table[USABLE, index] > 0
+    if not usable:  # where all is nearly black or white, its own scatter is all that there is to go by
+        scratch[0] = 1
+        noise = max(_QUIET_BIAS * _quantile_where(table[FRAME_CONTRAST], scratch[0], _QUIET, scratch[1]), 0.0)
+    _choose_inliers(table, noise, gain[1], offset, inliers)
     count = 0
     for index in range(len(inliers)):
         count += inliers[index]
     if count < min(_LEAST_INLIERS, len(inliers)):
-        return 0.0, noise
+        return offset, noise
     offset = _offset(table[MODEL_LUMA], table[FRAME_LUMA], inliers, scratch)
     for channel in range(3):
         for index in range(len(inliers)):

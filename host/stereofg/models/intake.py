@@ -35,6 +35,7 @@ class Job:
 
     frame: Frame
     source: Source  # as it will be after this frame
+    left: Bytes  # the left input, from which outlines are refined
     image: Bytes  # at the working size
     grey: Bytes
     ticket: Ticket
@@ -78,7 +79,8 @@ class Intake:
             request = sample = Request(grey, to_grey(working(frame.right, "right")), rig.stereo, self._similarity)
         if learn and (source.learned - 1) % self._method.descriptor_interval(self._settings):
             request = replace(sample, similarity=None)
-        return Job(frame, source, image, grey, self.queue.submit(request, sample))
+        left = image if rig.geometry.left_as_given or fitting else frames.to_bytes(frame.image).copy()
+        return Job(frame, source, left, image, grey, self.queue.submit(request, sample))
 
     def ahead(self, frames: Iterable[Any], submit: Callable[[Any, Job | None], Job]) -> Iterator[Job]:
         """Keep the back end busy. `submit` gets each frame and the job that is still in flight before it, if any.

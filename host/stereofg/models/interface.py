@@ -1,7 +1,7 @@
 """What every background model takes, returns and offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,7 +10,11 @@ import numpy as np
 from stereofg.parameters import SimilarityParameters
 from stereofg.parameters.arrays import Array, Bytes, Floats
 
+# The names in `Result.events`.
 LIGHTING = "lighting"
+VIEW_BLOCKED = "view_blocked"
+CAMERA_MOVED = "camera_moved"
+SCENE_CHANGED = "scene_changed"
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Decision:
     """A model's verdict on one frame. Every picture is (rows, cols), 255 for yes and 0 for no."""
 
     mask: Bytes
-    cues: dict[str, Bytes]  # what each cue or stage saw, by name
+    cues: Mapping[str, Bytes]  # what each cue or stage saw, by name
     shadows: Bytes | None = None
     events: tuple[str, ...] = ()
 

@@ -28,6 +28,11 @@ def _from_format_1(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
     }
     kept = {name: header[name] for name in ("calibration", "has_model", "frozen", "clock")}
     renamed = {name.replace("colour", "color").replace("surmise", "inpainted"): array for name, array in arrays.items()}
+    if header["method"] == "fused" and header["has_model"]:
+        from stereofg.models.fused.migration import from_format_1
+
+        state = from_format_1({name.removeprefix("model."): array for name, array in renamed.items()})
+        renamed |= {f"model.{name}": array for name, array in state.items()}
     return kept | {"options": options, "source": source}, renamed
 
 

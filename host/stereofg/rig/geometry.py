@@ -14,6 +14,7 @@ from stereofg.rig.camera import Camera, transform
 from stereofg.rig.warps import Rectification, Scaling, sample_maps
 
 _OUTLINE_BLUR = 0.6  # working pixels: rounds a staircase off, and keeps a line one pixel wide
+_PLACE_STEP = 16  # input pixels, over which a lens bends a line by far less than one
 _RETURN_DETAIL = 1.5  # a picture is warped back at this multiple of the working size, and then only enlarged
 
 
@@ -49,8 +50,8 @@ class Geometry:
         self.scale = self._warp.scale  # working pixels per input pixel
         self.matrix: Doubles | None = self._warp.matrix  # of the working frame's pinhole camera, if that is known
         self.rectifies = isinstance(self._warp, Rectification)
-        self._left_as_given = not self.rectifies and self.shape == self.input_shape
-        self.identity = self._left_as_given and not self.vertical_offset
+        self.left_as_given = not self.rectifies and self.shape == self.input_shape
+        self.identity = self.left_as_given and not self.vertical_offset
         self._halvings = min(max(0, math.floor(1e-9 - math.log2(self.scale))), min(rows, cols).bit_length() - 1)
         self._maps: dict[str, tuple[Array, Array] | None] = {}
         # depth = focal length * baseline / (disparity + the gap between the principal points), in working pixels
@@ -60,7 +61,7 @@ class Geometry:
 
     def to_working(self, image: Array, view: str = "left") -> Array:
         """Rectify and shrink the `"left"` or `"right"` view. If there is nothing to do, this returns `image` itself."""
-        if self.identity or (self._left_as_given and view == "left"):
+        if self.identity or (self.left_as_given and view == "left"):
             return image
         channels = image.shape[2:]
         for _ in range(self._halvings):  # halving is the one size that OpenCV averages quickly
@@ -75,11 +76,11 @@ class Geometry:
 
     def values_to_working(self, values: Array) -> Array:
         """Carry a depth map or a mask of any type from the left input to the working frame, mixing no values."""
-        return values if self._left_as_given else values[self._nearest_inputs]
+        return values if self.left_as_given else values[self._nearest_inputs]
 
     def mask_to_input(self, mask: Bytes) -> Bytes:
         """Carry a mask of 0 and 255 onto the left input, with smooth outlines."""
-        if self._left_as_given:
+        if self.left_as_given:
             return mask
         if not mask.any():
             return np.zeros(self.input_shape, np.uint8)
@@ -87,9 +88,25 @@ class Geometry:
             mask = cv2.GaussianBlur(mask, (3, 3), _OUTLINE_BLUR, borderType=cv2.BORDER_REPLICATE)
         return cv2.threshold(self.image_to_input(mask), 127, 255, cv2.THRESH_BINARY)[1]
 
+    def labels_to_input(self, labels: Bytes) -> Bytes:
+        """A new picture of the left input's size, in which each pixel has the label of the nearest working pixel."""
+        if self.rectifies:
+            labels = cv2.remap(_framed(labels), *self._return_maps, cv2.INTER_NEAREST)
+        # OpenCV is slow at this, so it only widens the rows, and they are then repeated.
+        (rows, cols), lines = self.input_shape, len(labels)
+        wide = cv2.resize(labels, (cols, lines), interpolation=cv2.INTER_NEAREST_EXACT)
+        return wide[(2 * np.arange(rows) + 1) * lines // (2 * rows)]
+
+    @cached_property
+    def working_places(self) -> tuple[int, Floats, Floats]:
+        """A step, and the working frame's x and y for every step-th pixel of the left input and a little beyond."""
+        knots = (np.arange(side // _PLACE_STEP + 2.0) * _PLACE_STEP for side in self.input_shape[::-1])
+        x, y = self._warp.to_working(*np.meshgrid(*knots))
+        return _PLACE_STEP, x.astype(np.float32), y.astype(np.float32)
+
     def image_to_input(self, image: Array) -> Array:
         """Carry a picture onto the left input. What a very wide lens sees beyond the working frame is black."""
-        if self._left_as_given:
+        if self.left_as_given:
             return image
         channels = image.shape[2:]
         if self.rectifies:
@@ -98,7 +115,7 @@ class Geometry:
 
     def values_to_input(self, values: Floats) -> Floats:
         """Carry values onto the left input without mixing or scaling them. NaN is outside the working frame."""
-        if self._left_as_given:
+        if self.left_as_given:
             return values
         return cv2.remap(_framed(values), self._nearest_working, None, cv2.INTER_NEAREST, borderValue=math.nan)
 

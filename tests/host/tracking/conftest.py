@@ -17,6 +17,17 @@ def perfect():
             disparity = shot.disparity if scene.stereo else None
             working = WorkingFrame(geometry, shot.mask, np.atleast_3d(shot.image), disparity, background, True)
             frame = {"index": shot.index, "timestamp": shot.timestamp, "events": ()}
-            yield shot, Result(Decision(shot.mask, {}), working, depth=None, ignore=ignore, shadows=False, **frame)
+            yield (
+                shot,
+                Result(
+                    Decision(shot.mask, {}),
+                    working,
+                    image=working.image,
+                    depth=None,
+                    ignore=ignore,
+                    shadows=False,
+                    **frame,
+                ),
+            )
 
     return results

@@ -23,7 +23,15 @@ def test_no_points_trail_from_an_outline_to_the_floor(perfect):
     mask = cv2.dilate(shot.mask, np.ones((7, 7), np.uint8))
     working = replace(exact.working, mask=mask, disparity=cv2.blur(shot.disparity, (3, 3)))
     result = Result(
-        Decision(mask, {}), working, depth=None, ignore=None, shadows=False, index=0, timestamp=0, events=()
+        Decision(mask, {}),
+        working,
+        image=working.image,
+        depth=None,
+        ignore=None,
+        shadows=False,
+        index=0,
+        timestamp=0,
+        events=(),
     )
     points, colors = foreground_cloud(result, shot.image)
 

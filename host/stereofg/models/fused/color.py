@@ -1,197 +1,219 @@
-"""The color cue: three backgrounds at each pixel, and how far a frame is from the nearest."""
+"""The color cue: a mixture of three background colors at each pixel, and how a frame differs from them."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stereofg._jit.pixelwise import f, in_bands, inlined, kernel, ramp
-from stereofg.models.fused.blocks import BRIGHT, DARK
-from stereofg.models.fused.lighting import Lighting
-from stereofg.models.fused.settings import Weights
-from stereofg.parameters.arrays import Bytes, Floats
+from stereofg._jit.compiling import inlined, kernel
+from stereofg._jit.vectors import absolute, aligned_zeros, load, mask_bits, maximum, minimum, sqrt, store, where
+from stereofg.models.blocks import BRIGHT, DARK, LUMA
+from stereofg.models.fused import features as ft
+from stereofg.models.fused.features import plane
+from stereofg.models.fused.gate import Updates
+from stereofg.models.fused.tiles import AREA, TILE, Active, corner, put, row, squashed, squashed_signed, tiled, untiled
+from stereofg.parameters.arrays import Array, Bytes, Floats
 
-SETTLED = 20  # frames of support from which a first mode is no longer put to the vote
-_MATCH = 12  # squared standard deviations within which a color belongs to a mode
-_FAINT = 0.01  # support stops fading here, short of the denormal numbers, which are slow
+SETTLED = 20  # updates of support from which a main color is no longer put to the vote
+VISIT = 3  # frames for which a color that stays put has a vote
+
+_MEMORY = 150  # updates over which a color's support fades
+_MEAN_UPDATES = 50  # over which a color is averaged
+_VARIANCE_UPDATES = 80
+_MATCH = 12  # squared standard deviations within which a sample belongs to a color
+_LEAST_SUPPORT, _LEAST_SHARE = 5, 0.06  # updates, and share of the main color's, from which another is background
+_OVERTAKE = 4  # updates by which another color must lead to become the main one
+_FAINT = 0.01  # support and variance stop fading here, short of the denormal numbers, which are slow
+_FLOORS = 9.0, 5.0  # squared grey levels of noise that are always allowed for, in luma and in chroma
+_FIRST_VARIANCES = 12.0, 6.0
+_MOST_VARIANCES = 400.0, 100.0
+_RELATIVE = 0.02  # the share by which luma may be off
+_BLACK = 8  # grey levels added before a ratio is taken, which would be all noise in the dark
+_CURVATURE = 0.5, 16  # the share of a change of light, and the grey levels, by which a camera may stray from a line
+_BRIGHTEST = 1000.0  # a color may lie above white, so that it comes back when the light does
 
 
-class Comparison(NamedTuple):
-    distance: Floats  # to the nearest mode that counts as background, in standard deviations
-    shade: Floats  # 0 to 1: how well less light on mode 0 explains the pixel; 0 to -1: how well more light does
-    tint: Floats  # the part of the distance to mode 0 that no amount of light explains
-    hue: Floats  # 0 to 1: how surely the pixel has kept a distinct hue, which an object seldom shares
-
-
-class Tolerance(NamedTuple):
-    noise: float  # the variance of luma that every pixel has
-    doubt: float  # the share by which luma may be off, while the model recovers from a lighting event
-    cast: tuple[float, float, float]  # the color that all things have under a colored lamp or infrared
-
-
-class Colors(NamedTuple):
+class Mixture(NamedTuple):
     """Frames come as (3, rows, cols) planes of blue, green and red, which are equal for a grey camera."""
 
-    modes: Floats  # (3 modes, 3 channels, rows, cols), strongest first; a mode may lie above white
-    support: Floats  # (3 modes, rows, cols): the frames that each has matched, fading
-    variance: Floats  # (2, rows, cols): of luma and of chroma
-    luma: Bytes  # of mode 0
+    modes: Floats  # tiled (3 modes, 3 channels), the main one first
+    support: Floats  # tiled (3 modes): the updates that each has matched, fading
+    variance: Floats  # tiled (2): of luma and of chroma
+    image: Bytes  # (3, rows, cols): the main mode
+    luma: Bytes
 
     @classmethod
-    def blank(cls, size: tuple[int, int]) -> "Colors":
-        return cls._make([*(np.zeros((*lead, *size), f) for lead in ((3, 3), (3,), (2,))), np.zeros(size, np.uint8)])
+    def blank(cls, shape: tuple[int, int]) -> "Mixture":
+        tiles = shape[0] * shape[1] // AREA
+        modes, support, variance = (aligned_zeros((tiles, *lead, AREA), np.float32) for lead in ((3, 3), (3,), (2,)))
+        return cls(modes, support, variance, np.zeros((3, *shape), np.uint8), np.zeros(shape, np.uint8))
 
-    def start(self, planes: Bytes, support: float) -> None:
-        self.modes[...] = planes
-        self.support[...] = _FAINT
-        self.support[0] = support
-        self.variance[0], self.variance[1] = 12, 6
-        _update_luma(self.modes, self.luma)
+    def start(self, planes: Bytes, support: float, where: Array | bool = True) -> None:
+        """Forget all but this frame `where` it says."""
+        chosen = where if isinstance(where, bool) else tiled(where)[:, None]
+        np.copyto(self.modes, tiled(planes)[:, None], where=chosen if isinstance(chosen, bool) else chosen[:, None])
+        np.copyto(self.support, np.array([support, _FAINT, _FAINT], np.float32)[:, None], where=chosen)
+        np.copyto(self.variance, np.array(_FIRST_VARIANCES, np.float32)[:, None], where=chosen)
+        self.redraw()
 
-    def relight(self, light: Lighting, planes: Bytes, objects: Bytes) -> None:
-        gain = np.ascontiguousarray(np.broadcast_to(light.gain, (3, light.gain.shape[1], planes.shape[2])))
-        _relight(self.modes, gain, f(light.offset), planes, objects)
-        _update_luma(self.modes, self.luma)
+    def redraw(self) -> None:
+        """Bring `image` and `luma` up to date with the modes."""
+        _redraw(self.modes, self.image, self.luma)
 
-    def compare(self, planes: Bytes, edges: Bytes, tolerance: Tolerance, w: Weights) -> Comparison:
-        noise, doubt, cast = tolerance
-        result = Comparison(*np.empty((4, *edges.shape), f))
-        in_bands(_compare, edges.shape, planes, *self[:3], edges, f(noise), f(doubt), cast, w, *result)
-        return result
+    def describe(self, planes: Bytes, active: Active, noise: float, features: Bytes) -> None:
+        """`noise` is the variance of luma that every pixel has."""
+        _describe(planes, *self[:3], active.tiles, noise, features)
 
-    def learn(self, planes: Bytes, clear: Bytes, typical: Bytes, still: Bytes, w: Weights) -> None:
+    def learn(self, planes: Bytes, updates: Updates, clear: Bytes, typical: Bytes, still: Bytes, settled: int) -> None:
         """Move the nearest mode towards the frame, or start one in place of the weakest.
 
-        Where the view is not `clear`, only an unsettled pixel learns, and only from the first frames of each visit:
-        so the background of a crowd, which keeps coming back, wins the vote, and a person who stops does not.
-        The variance learns only where the view is `typical`.
+        Where the view is not `clear`, only a pixel that has not `settled` learns, and only from the first frames of
+        each visit: so the background of a crowd, which keeps coming back, wins the vote, and a person who stops does
+        not. The variance learns only where the view is `typical`.
         """
-        # As separate arrays, which LLVM knows not to overlap.
-        parts = tuple(map(tuple, self.modes)), tuple(self.support), tuple(self.variance)
-        in_bands(_learn, clear.shape, planes, *parts, clear, typical, still, f(1 - 1 / w.memory))
-        _update_luma(self.modes, self.luma)
+        _learn(planes, *self, updates.tiles, updates.weights, clear, typical, still, settled)
 
-    def adopt(self, planes: Bytes, where: Bytes, keep: float) -> None:
-        """Make the frame the first mode `where` it says. The old one comes second, with `keep` of its support."""
-        _adopt(planes, self.modes, self.support, where, f(keep))
+    def absorb(self, planes: Bytes, where: Bytes, keep: float) -> None:
+        """Make the frame the main mode `where` it says. The old one comes second, with `keep` of its support."""
+        _absorb(planes, *self, where, keep)
 
-
-@inlined
-def _luma(blue: float, green: float, red: float) -> float:
-    return f(0.114) * blue + f(0.587) * green + f(0.299) * red
-
-
-@inlined
-def _color(planes: Bytes, y: int, x: int) -> Any:
-    return f(planes[0, y, x]), f(planes[1, y, x]), f(planes[2, y, x])
-
-
-@inlined
-def _mode(modes: Floats, index: int, y: int, x: int) -> Any:
-    return modes[index][0][y, x], modes[index][1][y, x], modes[index][2][y, x]
+    def relight(self, gain: Floats, offset: float, planes: Bytes, objects: Bytes) -> None:
+        """Scale every mode. `planes` is the frame under the new light, and `gain` broadcasts to it."""
+        gain = np.broadcast_to(gain, planes.shape)
+        old = untiled(self.modes[:, 0], objects.shape)
+        new = np.clip(old * gain + offset, 0, _BRIGHTEST)
+        # What was saturated or black could have been anything, so only the frame can say what it is now.
+        visible = objects == 0
+        new = np.where(old >= BRIGHT, np.maximum(new, np.where(visible, planes, np.minimum(old, 255))), new)
+        new = np.where((old <= DARK) & (gain > 1.5) & visible, planes, new)
+        # No camera is linear, so after a large change the frame knows better wherever it roughly agrees.
+        agrees = (np.abs(planes - new) < _CURVATURE[0] * np.abs(new - old) + _CURVATURE[1]).all(axis=0)
+        new = np.where(agrees & visible & (planes < BRIGHT), planes, new)
+        self.modes[...] = np.clip(self.modes * tiled(gain)[:, None] + offset, 0, _BRIGHTEST)
+        self.modes[:, 0] = tiled(new)
+        self.redraw()
 
 
 @inlined
-def _clipped(mode: Any, gain: float) -> Any:
-    return min(mode[0] * gain, f(255)), min(mode[1] * gain, f(255)), min(mode[2] * gain, f(255))
+def luma_of(color: Any) -> Any:
+    return LUMA[0] * color[0] + LUMA[1] * color[1] + LUMA[2] * color[2]
 
 
 @inlined
-def _errors(color: Any, mode: Any, gain: float) -> tuple[float, float]:
+def color_at(planes: Array, at: int, step: int) -> Any:
+    return row(planes, at), row(planes, at + step), row(planes, at + 2 * step)
+
+
+@inlined
+def _mode(modes: Floats, tile: int, index: int, at: int) -> Any:
+    return color_at(modes, (tile * 3 + index) * 3 * AREA + at, AREA)
+
+
+@inlined
+def _visible(mode: Any) -> Any:
+    return minimum(mode[0], 255), minimum(mode[1], 255), minimum(mode[2], 255)
+
+
+@inlined
+def _differences(color: Any, mode: Any) -> Any:
+    """Of luma, and of chroma along blue and along red (Y'CbCr)."""
+    expected = _visible(mode)
+    blue, red = color[0] - expected[0], color[2] - expected[2]
+    luma = luma_of((blue, color[1] - expected[1], red))
+    return luma, 0.564 * (blue - luma), 0.713 * (red - luma)
+
+
+@inlined
+def _errors(color: Any, mode: Any) -> Any:
     """Squared differences of luma and of chroma."""
-    expected = _clipped(mode, gain)
-    blue, green, red = color[0] - expected[0], color[1] - expected[1], color[2] - expected[2]
-    luma = _luma(blue, green, red)
-    return luma * luma, f(0.32) * (blue - luma) * (blue - luma) + f(0.5) * (red - luma) * (red - luma)
+    luma, blue, red = _differences(color, mode)
+    return luma * luma, blue * blue + red * red
 
 
 @inlined
-def _weighed(errors: tuple[float, float], weights: tuple[float, float]) -> float:
+def _weighed(errors: Any, weights: Any) -> Any:
     return errors[0] * weights[0] + errors[1] * weights[1]
 
 
-@kernel
-def _update_luma(modes: Floats, luma: Bytes) -> None:
-    for y in range(luma.shape[0]):
-        for x in range(luma.shape[1]):
-            blue, green, red = _clipped(_mode(modes, 0, y, x), f(1))
-            luma[y, x] = np.int32(_luma(blue, green, red) + f(0.5))
+@inlined
+def _draw(mode: Any, image: Bytes, luma: Bytes, at: int) -> None:
+    for channel in range(3):
+        put(image, channel * luma.size + at, mode[channel])
+    put(luma, at, luma_of(_visible(mode)))
 
 
 @kernel
-def _relight(modes: Floats, gain: Floats, offset: float, planes: Bytes, objects: Bytes) -> None:
-    for plane in range(9):
-        mode, channel = plane // 3, plane % 3
-        for y in range(objects.shape[0]):
-            line = min(y, gain.shape[1] - 1)
-            for x in range(objects.shape[1]):
-                old, seen = modes[mode, channel, y, x], f(planes[channel, y, x])
-                new = min(max(old * gain[channel, line, x] + offset, f(0)), f(1000))
-                # What was burnt out or black could have been anything, so only the frame can say what it is now.
-                hidden = (objects[y, x] != 0) | (seen < f(0.85) * min(new, f(255)))
-                brightest = old if hidden else min(seen, old)
-                new = max(new, brightest) if old >= f(BRIGHT - 2) else new
-                # So too where much more light burns the frame out: the gain was measured on what it does not.
-                clipped = (old < f(DARK + 2)) | (seen >= f(BRIGHT)) & (new < seen)
-                much_brighter = (gain[channel, line, x] > f(1.5)) | (offset > f(20))
-                modes[mode, channel, y, x] = seen if clipped & much_brighter & (objects[y, x] == 0) else new
+def _redraw(modes: Floats, image: Bytes, luma: Bytes) -> None:
+    cols = luma.shape[1]
+    for tile in range(len(modes)):
+        for y in range(TILE):
+            _draw(_mode(modes, tile, 0, y * TILE), image, luma, corner(tile, cols, cols) + y * cols)
 
 
 @kernel
-def _compare(
-    planes: Bytes,
-    modes: Floats,
-    support: Floats,
-    variance: Floats,
-    edges: Bytes,
-    noise: float,
-    doubt: float,
-    cast: tuple[float, float, float],
-    w: Weights,
-    distance: Floats,
-    shade: Floats,
-    tint: Floats,
-    hue: Floats,
-    start: int,
-    stop: int,
+def _describe(
+    planes: Bytes, modes: Floats, support: Floats, variance: Floats, tiles: Array, noise: float, features: Bytes
 ) -> None:
-    for y in range(start, stop):
-        for x in range(edges.shape[1]):
-            color, first = _color(planes, y, x), _mode(modes, 0, y, x)
-            now, then = _luma(color[0], color[1], color[2]), _luma(first[0], first[1], first[2])
-            slack = (w.relative + doubt) * then + (w.jitter + doubt) * f(edges[y, x])
-            luma_variance = max(variance[0][y, x], noise) + w.luma_floor * w.luma_floor + slack * slack
-            chroma_variance = variance[1][y, x] + w.chroma_floor * w.chroma_floor + f(0.1) * slack * slack
-            weights = f(1) / luma_variance, f(1) / chroma_variance
-            nearest = _weighed(_errors(color, first, f(1)), weights)
-            least_support = max(f(5), f(0.06) * support[0][y, x])
+    size, cols = planes[0].size, planes.shape[2]
+    for slot, tile in enumerate(tiles):
+        first = corner(tile, cols, cols)
+        for y in range(TILE):
+            at, out = y * TILE, plane(slot, 0) + y * TILE
+            color, main = color_at(planes, first + y * cols, size), _mode(modes, tile, 0, at)
+            now, then = luma_of(color), luma_of(_visible(main))
+            luma_variance = maximum(row(variance, tile * 2 * AREA + at), noise) + _FLOORS[0]
+            chroma_variance = maximum(row(variance, (tile * 2 + 1) * AREA + at), 0.5 * noise) + _FLOORS[1]
+            weights = 1 / (luma_variance + _RELATIVE**2 * then * then), 1 / chroma_variance
+            nearest = to_main = _weighed(_errors(color, main), weights)
+            main_support = row(support, tile * 3 * AREA + at)
+            others = 0 * main_support
             for index in range(1, 3):
-                squared = _weighed(_errors(color, _mode(modes, index, y, x), f(1)), weights) + f(1)
-                nearest = min(nearest, squared if support[index][y, x] >= least_support else nearest)
-            distance[y, x] = np.sqrt(nearest)
-
-            ratio = (now + f(8)) / (then + f(8))  # a bare ratio is all noise in the dark
-            sky = w.sky * (now - then)  # the light that remains in a shadow has a color of its own
-            off = np.sqrt(_errors(color, first, ratio)[1] / (chroma_variance + sky * sky))
-            plausible = ramp((ratio - w.darkest) * f(8)) if ratio < f(1) else -ramp(f(3) - ratio)
-            tint[y, x], shade[y, x] = off, plausible * ramp(w.tint - off)
-            colorful = np.sqrt(min(_errors(color, (now, now, now), f(1))[1], _errors(color, cast, now)[1]) * weights[1])
-            hue[y, x] = ramp(f(0.5) * colorful - f(0.8) - off)
+                held = row(support, (tile * 3 + index) * AREA + at)
+                squared = _weighed(_errors(color, _mode(modes, tile, index, at)), weights)
+                counts = held >= maximum(_LEAST_SHARE * main_support, _LEAST_SUPPORT)
+                nearest, others = minimum(nearest, where(counts, squared, nearest)), others + held
+            ratio = (now + _BLACK) / (then + _BLACK)
+            _, bluer, redder = _differences(color, (main[0] * ratio, main[1] * ratio, main[2] * ratio))
+            deviation = sqrt(luma_variance)
+            put(features, out + ft.DISTANCE * AREA, squashed(sqrt(nearest), 4))
+            put(features, out + ft.MAIN_DISTANCE * AREA, squashed(sqrt(to_main), 4))
+            put(features, out + ft.TINT * AREA, squashed(sqrt((bluer * bluer + redder * redder) * weights[1]), 3))
+            put(features, out + ft.BLUER * AREA, squashed_signed(bluer, 8))
+            put(features, out + ft.REDDER * AREA, squashed_signed(redder, 8))
+            put(features, out + ft.BRIGHTER * AREA, squashed_signed(now - then, 3 * deviation))
+            put(features, out + ft.RATIO * AREA, squashed(ratio, 1))
+            put(features, out + ft.FRAME_LUMA * AREA, now)
+            put(features, out + ft.MODEL_LUMA * AREA, then)
+            chroma = absolute(minimum(main[0], 255) - then) + absolute(minimum(main[2], 255) - then)
+            put(features, out + ft.COLORFULNESS * AREA, squashed(chroma, 30))
+            put(features, out + ft.DEVIATION * AREA, squashed(deviation - _FLOORS[0] ** 0.5, 4))
+            put(features, out + ft.MULTIMODALITY * AREA, squashed(others, 0.2 * main_support))
 
 
 @inlined
-def _updated(mode: Any, support: float, color: Any, hit: bool) -> Any:
-    """A mode and its support, after a frame that it has matched or not."""
-    support += f(1) if hit else f(0)
-    rate = f(1) / min(max(support, f(1)), f(50)) if hit else f(0)
+def _chosen(first: Any, one: Any, other: Any) -> Any:
+    """Either of two modes with their support."""
+    return (
+        where(first, one[0], other[0]),
+        where(first, one[1], other[1]),
+        where(first, one[2], other[2]),
+        where(first, one[3], other[3]),
+    )
+
+
+@inlined
+def _updated(mode: Any, support: Any, color: Any, weight: Any) -> Any:
+    """A mode with its support, after a sample of `weight`, which is 0 if it has not matched."""
+    support += weight
+    rate = weight / minimum(maximum(support, 1), _MEAN_UPDATES)
     blue, green, red = mode
-    mode = blue + rate * (color[0] - blue), green + rate * (color[1] - green), red + rate * (color[2] - red)
-    return mode, support
+    return blue + rate * (color[0] - blue), green + rate * (color[1] - green), red + rate * (color[2] - red), support
 
 
 @inlined
-def _store(modes: Floats, support: Floats, index: int, y: int, x: int, mode: Any) -> None:
-    modes[index][0][y, x], modes[index][1][y, x], modes[index][2][y, x] = mode[0]
-    support[index][y, x] = max(mode[1], f(_FAINT))
+def _store(modes: Floats, support: Floats, tile: int, index: int, at: int, mode: Any) -> None:
+    for channel in range(3):
+        store(modes, ((tile * 3 + index) * 3 + channel) * AREA + at, mode[channel])
+    store(support, (tile * 3 + index) * AREA + at, maximum(mode[3], _FAINT))
 
 
 @kernel
@@ -200,56 +222,72 @@ def _learn(
     modes: Floats,
     support: Floats,
     variance: Floats,
+    image: Bytes,
+    luma: Bytes,
+    tiles: Array,
+    weights: Floats,
     clear: Bytes,
     typical: Bytes,
     still: Bytes,
-    fade: float,
-    start: int,
-    stop: int,
+    settled: int,
 ) -> None:
-    for y in range(start, stop):
-        for x in range(clear.shape[1]):
-            color = _color(planes, y, x)
-            m0, m1, m2 = _mode(modes, 0, y, x), _mode(modes, 1, y, x), _mode(modes, 2, y, x)
-            e0, e1, e2 = _errors(color, m0, f(1)), _errors(color, m1, f(1)), _errors(color, m2, f(1))
-            luma_variance, chroma_variance = variance[0][y, x], variance[1][y, x]
-            weights = f(1) / (luma_variance + f(9)), f(1) / (chroma_variance + f(4))
-            z1, z2 = _weighed(e1, weights), _weighed(e2, weights)
-            first = _weighed(e0, weights) < f(_MATCH)
-            second = ~first & (z1 < f(_MATCH)) & (z1 <= z2)
-            third = ~first & ~second & (z2 < f(_MATCH))
-            seen = clear[y, x] != 0
-            voting = seen | ((support[0][y, x] < f(SETTLED)) & (still[y, x] < 3))
-            fresh = ~first & ~second & ~third & voting
+    cols = luma.shape[1]
+    for number, tile in enumerate(tiles):
+        weight = weights[number]
+        for y in range(TILE):
+            at, pixel = y * TILE, corner(tile, cols, cols) + y * cols
+            color = color_at(planes, pixel, luma.size)
+            m0, m1, m2 = _mode(modes, tile, 0, at), _mode(modes, tile, 1, at), _mode(modes, tile, 2, at)
+            s0, s1, s2 = color_at(support, tile * 3 * AREA + at, AREA)
+            e0, e1, e2 = _errors(color, m0), _errors(color, m1), _errors(color, m2)
+            spread = row(variance, tile * 2 * AREA + at), row(variance, (tile * 2 + 1) * AREA + at)
+            inverse = 1 / (spread[0] + _FLOORS[0]), 1 / (spread[1] + _FLOORS[1])
+            z0, z1, z2 = _weighed(e0, inverse), _weighed(e1, inverse), _weighed(e2, inverse)
+            first, other = z0 < _MATCH, z0 >= _MATCH
+            second, third = other & (z1 < _MATCH) & (z1 <= z2), other & (z2 < _MATCH) & (z2 < z1)
+            seen = load(clear, pixel, TILE) != 0
+            voting = seen | ((s0 < settled) & (load(still, pixel, TILE) < VISIT))
+            fresh = other & (minimum(z1, z2) >= _MATCH) & voting
 
-            decay = fade if seen else f(1)
-            u0 = _updated(m0, support[0][y, x] * decay, color, first & voting)
-            u1 = _updated(m1, support[1][y, x] * decay, color, second & voting)
-            u2 = _updated(m2, support[2][y, x] * (f(0) if fresh else decay), color, (third & voting) | fresh)
+            vote, decay = where(voting, weight, 0 * s0), where(seen, 1 - weight / _MEMORY, 0 * s0 + 1)
+            u0 = _updated(m0, s0 * decay, color, where(first, vote, 0))
+            u1 = _updated(m1, s1 * decay, color, where(second, vote, 0))
+            u2 = _updated(m2, where(fresh, 0, s2 * decay), color, where(third | fresh, vote, 0))
 
-            # An outlier widens the variance only so much, or a missed object would teach the pixel to miss it again.
-            rate = f(1) / min(u0[1] + u1[1] + u2[1] + f(2), f(80)) if typical[y, x] else f(0)
-            errors = e1 if second else e2 if third else e0
-            luma_variance += rate * (min(errors[0], f(9) * luma_variance + f(36)) - luma_variance)
-            chroma_variance += rate * (min(errors[1], f(9) * chroma_variance + f(18)) - chroma_variance)
-            variance[0][y, x] = min(max(luma_variance, f(_FAINT)), f(400))
-            variance[1][y, x] = min(max(chroma_variance, f(_FAINT)), f(100))
+            rate = weight / minimum(u0[3] + u1[3] + u2[3] + 2 * weight, _VARIANCE_UPDATES)
+            rate = where(load(typical, pixel, TILE) != 0, rate, 0)
+            for part in range(2):
+                # An outlier counts as three deviations, or a missed object would teach the pixel to miss it again.
+                error = where(second, e1[part], where(third, e2[part], e0[part]))
+                error = minimum(error, 9 * spread[part] + 4 * _FLOORS[part])
+                moved = minimum(maximum(spread[part] + rate * (error - spread[part]), _FAINT), _MOST_VARIANCES[part])
+                store(variance, (tile * 2 + part) * AREA + at, moved)
 
-            if u2[1] > u1[1]:
-                u1, u2 = u2, u1
-            if u1[1] > u0[1] + f(4):
-                u0, u1 = u1, u0
-            _store(modes, support, 0, y, x, u0)
-            _store(modes, support, 1, y, x, u1)
-            _store(modes, support, 2, y, x, u2)
+            ahead = u2[3] > u1[3]
+            u1, u2 = _chosen(ahead, u2, u1), _chosen(ahead, u1, u2)
+            ahead = u1[3] > u0[3] + _OVERTAKE
+            u0, u1 = _chosen(ahead, u1, u0), _chosen(ahead, u0, u1)
+            for index, mode in enumerate((u0, u1, u2)):
+                _store(modes, support, tile, index, at, mode)
+            _draw(u0, image, luma, pixel)
 
 
 @kernel
-def _adopt(planes: Bytes, modes: Floats, support: Floats, where: Bytes, keep: float) -> None:
-    for y in range(where.shape[0]):
-        for x in range(where.shape[1]):
-            if where[y, x]:
-                second, third = support[0][y, x] * keep, support[1][y, x]
-                _store(modes, support, 2, y, x, (_mode(modes, 1, y, x), third))
-                _store(modes, support, 1, y, x, (_mode(modes, 0, y, x), second))
-                _store(modes, support, 0, y, x, (_color(planes, y, x), max(second, third, f(8))))
+def _absorb(
+    planes: Bytes, modes: Floats, support: Floats, _: Floats, image: Bytes, luma: Bytes, chosen: Bytes, keep: float
+) -> None:
+    cols = luma.shape[1]
+    for tile in range(len(modes)):
+        for y in range(TILE):
+            at, pixel = y * TILE, corner(tile, cols, cols) + y * cols
+            taken = load(chosen, pixel, TILE) != 0
+            if not mask_bits(taken):
+                continue
+            s0, s1, s2 = color_at(support, tile * 3 * AREA + at, AREA)
+            m0, m1 = _mode(modes, tile, 0, at), _mode(modes, tile, 1, at)
+            lead = maximum(maximum(s0 * keep, s1), 2 * _OVERTAKE)
+            main = _chosen(taken, (*color_at(planes, pixel, luma.size), lead), (*m0, s0))
+            _store(modes, support, tile, 2, at, _chosen(taken, (*m1, s1), (*_mode(modes, tile, 2, at), s2)))
+            _store(modes, support, tile, 1, at, _chosen(taken, (*m0, s0 * keep), (*m1, s1)))
+            _store(modes, support, tile, 0, at, main)
+            _draw(main, image, luma, pixel)

@@ -1,78 +1,130 @@
-"""What each pixel has lately done: kept still, flickered, or stayed covered."""
+"""What each pixel has lately done: kept still, blinked, differed as a rule, or stayed covered."""
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from stereofg._jit.pixelwise import above, f, kernel, share, square
-from stereofg.models.fused.settings import Weights
-from stereofg.parameters.arrays import Bytes, Floats
+from stereofg._jit import compiling
+from stereofg._jit.pixelwise import above, f, kernel, square
+from stereofg._jit.vectors import absolute, aligned_zeros, minimum, splat, store, where
+from stereofg.models.fused import features as ft
+from stereofg.models.fused.features import plane
+from stereofg.models.fused.gate import Updates
+from stereofg.models.fused.tiles import AREA, TILE, Active, corner, put, row, squashed
+from stereofg.parameters.arrays import Array, Bytes, Floats
 
-Clocks = NDArray[np.int32]
+_MEMORY = 60  # updates over which the rates are averaged
+_PRIOR = 10  # updates of calm that a new pixel is credited with
+_OFF, _ON = 135, 90  # DISTANCE above which a pixel is off its background (4.5 deviations), and below which it is back
+_STILL_FLOOR, _STILL_DEVIATIONS = 5, 3  # grey levels, and deviations of noise, within which a pixel keeps still
+_SHADOW_REACH, _SHADOW_RESTING = 32, 8  # pixels from a parked object, and frames of keeping still
+_FAINT = 1e-6  # rates stop fading here, short of the denormal numbers
 
 
 class History(NamedTuple):
     mask: Bytes  # of the last frame
     anchor: Bytes  # the luma that the pixel has kept for `still` frames
     still: Bytes
-    differs: Bytes  # whether color last was clearly off the background, rather than clearly on it
-    flicker: Floats  # how often `differs` changes, a frame, less what passing objects account for
-    covered: Clocks  # milliseconds as foreground
+    covered: Array  # int32 milliseconds as foreground
+    differs: Floats  # tiled: 1 if the pixel last was clearly off the background, and 0 if clearly on it
+    blinks: Floats  # tiled: how often that changes, an update
+    usual_distance: Floats  # tiled: running means of two features
+    usual_edge_change: Floats
 
     @classmethod
-    def blank(cls, size: tuple[int, int]) -> "History":
-        return cls._make(np.zeros(size, kind) for kind in (np.uint8, np.uint8, np.uint8, np.uint8, f, np.int32))
+    def blank(cls, shape: tuple[int, int]) -> "History":
+        planes = (np.zeros(shape, kind) for kind in (np.uint8, np.uint8, np.uint8, np.int32))
+        return cls._make([*planes, *aligned_zeros((4, shape[0] * shape[1] // AREA, AREA), f)])
 
     def start(self) -> None:
         for array in self:
             array[...] = 0
 
-    def watch(self, grey: Bytes, color_distance: Floats, noise: float, rate: float, w: Weights) -> Bytes:
-        """Take in a frame, and return where the last one differed all around a pixel."""
-        solid = cv2.erode(self.differs, square(2))
-        _watch(grey, color_distance, solid, f(4 + 3 * noise**0.5), f(rate), w.traffic, *self[1:5])
-        return solid
+    def describe(self, active: Active, features: Bytes) -> None:
+        _describe(self.blinks, self.usual_distance, self.usual_edge_change, active.tiles, features)
 
-    def restless(self, w: Weights) -> Bytes:
-        """Where the background keeps coming and going, too quickly for objects to be the cause."""
-        return cv2.medianBlur(above(self.flicker, w.restless), 3)
+    def watch(self, luma: Bytes, noise: float) -> None:
+        """Count the frames for which each pixel has kept still."""
+        _watch(
+            luma.ravel(),
+            np.uint8(min(_STILL_FLOOR + _STILL_DEVIATIONS * noise**0.5, 200)),
+            self.anchor.ravel(),
+            self.still.ravel(),
+        )
 
-    def parked(self, mask: Bytes, elapsed: int, hold: int) -> Bytes:
-        """Run the clocks of covered pixels, and return those that have been covered for `hold` and keep still."""
+    def learn(self, features: Bytes, updates: Updates, typical: Bytes, age: int) -> None:
+        """Blinks count everywhere, so that a screen under the mask can be found out; the rest only where `typical`."""
+        _learn(features, *updates, typical, 1 / min(age + _PRIOR, _MEMORY), *self[4:])
+
+    def parked(self, mask: Bytes, elapsed: int, hold: int) -> Bytes | None:
+        """Run the clocks of covered pixels, and return those that have been covered for `hold` and keep still.
+
+        The clear, resting pixels around them come too, or a parked object's shadow would be left to pass for one.
+        """
         parked = np.empty_like(mask)
-        _expire(mask, self.mask, self.still, self.covered, np.int32(min(elapsed, hold)), np.int32(hold), parked)
-        return parked
+        times = np.int32(min(elapsed, hold)), np.int32(hold)
+        if not _expire(mask, self.mask, self.still, self.covered, *times, parked):
+            return None
+        return parked | cv2.dilate(parked, square(_SHADOW_REACH)) & ~mask & above(self.still, _SHADOW_RESTING)
+
+
+@compiling.kernel
+def _describe(blinks: Floats, distance: Floats, edge_change: Floats, tiles: Array, features: Bytes) -> None:
+    for slot, tile in enumerate(tiles):
+        for at in range(0, AREA, TILE):
+            here = tile * AREA + at
+            put(features, plane(slot, ft.BLINKING) + at, squashed(row(blinks, here), 0.15))
+            put(features, plane(slot, ft.USUAL_DISTANCE) + at, 2 * row(distance, here))
+            put(features, plane(slot, ft.USUAL_EDGE_CHANGE) + at, row(edge_change, here))
 
 
 @kernel
-def _watch(
-    grey: Bytes,
-    distance: Floats,
-    solid: Bytes,
-    noise: float,
+def _watch(luma: Bytes, tolerance: np.uint8, anchor: Bytes, still: Bytes) -> None:
+    for at in range(len(luma)):
+        now, kept = luma[at], anchor[at]
+        steady = np.uint8(max(now, kept) - min(now, kept)) <= np.uint8(tolerance + (now >> 5))  # and 3% of the luma
+        keep = np.uint8(255 if steady else 0)  # as bit masks, since LLVM would make slow masked stores of a choice
+        anchor[at] = now ^ ((now ^ kept) & keep)
+        still[at] = np.uint8(min(still[at], np.uint8(254)) + 1) & keep
+
+
+@compiling.kernel
+def _learn(
+    features: Bytes,
+    tiles: Array,
+    slots: Array,
+    weights: Floats,
+    typical: Bytes,
     rate: float,
-    traffic: float,
-    anchor: Bytes,
-    still: Bytes,
-    differs: Bytes,
-    flicker: Floats,
+    differs: Floats,
+    blinks: Floats,
+    usual_distance: Floats,
+    usual_edge_change: Floats,
 ) -> None:
-    for y in range(grey.shape[0]):
-        for x in range(grey.shape[1]):
-            now, kept, frames, was = f(grey[y, x]), f(anchor[y, x]), f(still[y, x]), share(differs[y, x])
-            steady = f(1) if abs(now - kept) < noise + f(0.03) * now else f(0)
-            anchor[y, x] = np.int32(now + steady * f(0.75) * (kept - now) + f(0.5))
-            still[y, x] = np.int32(steady * min(frames + f(1), f(255)))
-            off = f(1) if distance[y, x] > f(4.5) - f(2.3) * was else f(0)
-            differs[y, x] = np.int32(f(255) * off)
-            passing = traffic * share(solid[y, x]) * off * (f(1) - steady)
-            flicker[y, x] += rate * (abs(off - was) - passing + f(1e-6) - flicker[y, x])
+    cols = typical.shape[1]
+    for number, tile in enumerate(tiles):
+        slot, step = slots[number], min(rate * weights[number], 1)
+        for y in range(TILE):
+            here, pixel = tile * AREA + y * TILE, corner(tile, cols, cols) + y * cols
+            nearest = main = edge_change = zero = splat(0, np.float32, TILE)
+            if slot >= 0:
+                at = plane(slot, 0) + y * TILE
+                nearest, main = row(features, at + ft.DISTANCE * AREA), row(features, at + ft.MAIN_DISTANCE * AREA)
+                edge_change = row(features, at + ft.EDGE_CHANGE * AREA)
+            was, blinked = row(differs, here), row(blinks, here)
+            off = where(nearest > _OFF - (_OFF - _ON) * was, 1, zero)
+            store(differs, here, off)
+            store(blinks, here, blinked + step * (absolute(off - was) + _FAINT - blinked))
+            usual = row(typical, pixel)
+            for means, values in (usual_distance, main), (usual_edge_change, edge_change):
+                mean = row(means, here)
+                store(means, here, mean + minimum(usual, step) * (values + _FAINT - mean))
 
 
 @kernel
-def _expire(mask: Bytes, last: Bytes, still: Bytes, covered: Clocks, elapsed: int, hold: int, parked: Bytes) -> None:
+def _expire(mask: Bytes, last: Bytes, still: Bytes, covered: Array, elapsed: int, hold: int, parked: Bytes) -> np.uint8:
+    any_due = np.uint8(0)
     for y in range(mask.shape[0]):
         for x in range(mask.shape[1]):
             old = covered[y, x]
@@ -82,3 +134,5 @@ def _expire(mask: Bytes, last: Bytes, still: Bytes, covered: Clocks, elapsed: in
             due = (mask[y, x] != 0) & (time >= hold) & (still[y, x] > 0)
             covered[y, x] = 0 if due else time
             parked[y, x] = 255 if due else 0
+            any_due = np.uint8(any_due | due)
+    return any_due

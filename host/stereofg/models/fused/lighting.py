@@ -1,103 +1,139 @@
-"""How the light has changed between the model and a frame.
+"""Bringing each frame under the model's light, and the model under a new light that has come to stay.
 
-Only blocks whose texture has survived are inliers, so an object has no say, however much of the view it fills.
+The model keeps a light of its own, in which the scene is well exposed. A frame is divided by its exposure against that,
+so flicker and a camera's gain never touch the model, and dim video is judged as if it were bright.
 """
 
-from typing import Any, NamedTuple
+import math
+from operator import mul
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from stereofg._jit.pixelwise import f
-from stereofg.models.fused.blocks import Blocks
+from stereofg._jit.pixelwise import f, inlined, kernel
+from stereofg.models import blocks
+from stereofg.models.blocks import BRIGHT, LUMA
+from stereofg.models.exposure import Exposure
 from stereofg.models.inpainting import inpaint
-from stereofg.parameters.arrays import Flags, Floats
+from stereofg.parameters.arrays import Array, Bytes, Floats
 
+_WELL_EXPOSED = 200  # the grey level that the brightest hundredth of a scene is raised to
+_MOST_BOOST = 8.0  # beyond it there is only noise to see
+_ONLY_NOISE = 8  # the grey level up to which a picture is black
+_CRUSHED = 1  # the grey level up to which a pixel may be darker than it shows
 _MOVED = 0.08  # the change of a block, as a ratio, that counts towards an event
+_FAINT = 2  # and the grey levels that it needs besides
 _EVENT = 0.4  # the share of inliers that must have moved
+_UNEVEN = 0.15  # the share that one gain must leave unexplained, for the new light to count as uneven
+_AGREEING = 0.1  # the log ratio within which a flat block goes along with its neighbors' gain
 
 
-class Lighting(NamedTuple):
-    """The frame is `gain * model + offset`."""
+class Light(NamedTuple):
+    """A frame is `gain * model + offset`."""
 
-    gain: Floats  # (3, 1, 1), or (3, rows, cols) in an event
+    gain: Floats  # of blue, green and red
     offset: float
-    event: bool
+
+    @classmethod
+    def suiting(cls, grey: Bytes) -> "Light":
+        """The light for a new model of this frame."""
+        brightest = _bright_level(grey, max(1, min(grey.shape) // 32), np.zeros(256, np.int32))
+        gain = min(max(brightest / _WELL_EXPOSED, 1 / _MOST_BOOST), 1) if brightest > _ONLY_NOISE else 1
+        return cls(np.full(3, gain, f), 0.0)
 
     @property
-    def changed(self) -> bool:
-        return self.event or abs(self.offset) > 1 or bool(np.abs(self.gain - 1).max() > 0.01)
+    def luma_gain(self) -> float:
+        return sum(map(mul, self.gain.tolist(), LUMA))
+
+    @property
+    def mid_grey(self) -> float:
+        """What the frame makes of the model's level 128."""
+        return max(128 * self.luma_gain + self.offset, 1)
+
+    def removed_from(self, image: Bytes, background: Bytes) -> tuple[Bytes, Bytes]:
+        """A (rows, cols, 1 or 3) frame as (3, rows, cols) planes under the model's light, and their luma."""
+        planes = np.empty(background.shape, np.uint8)
+        if image.shape[2] == 3:
+            cv2.split(image, list(planes))
+        else:
+            planes[...] = image[..., 0]
+        luma = np.empty(background.shape[1:], np.uint8)
+        _divide(planes.reshape(3, -1), background.reshape(3, -1), 1 / self.gain, f(self.offset), luma.ravel())
+        return planes, luma
+
+    def distance_to(self, other: "Light") -> float:
+        """About the log of their ratio."""
+        ratios = (self.gain / other.gain).tolist()
+        return math.log(max(max(ratios), 1 / min(ratios))) + abs(self.offset - other.offset) / _WELL_EXPOSED
 
 
-UNCHANGED = Lighting(np.ones((3, 1, 1), f), 0.0, False)
+def is_event(exposure: Exposure, before: Light, *, uneven: bool) -> bool:
+    """Whether the light is no longer what it was at the last frame. If that was `uneven`, only its mean is known."""
+    if uneven:
+        return abs(Light(exposure.gain, exposure.offset).mid_grey / before.mid_grey - 1) > _MOVED
+    return _share_moved(exposure.blocks.table, exposure.inliers, before.luma_gain, before.offset) >= _EVENT
 
 
-def noise_of(blocks: Blocks) -> float:
-    """The variance of luma that the model does not explain in quiet blocks."""
-    residuals = blocks.residual[blocks.usable > 0]
-    return max(1.4 * float(_quantile(residuals, 0.1)), 0.0) if residuals.size else 0.0
+def unevenness(exposure: Exposure, shape: tuple[int, int]) -> Floats | None:
+    """(3, rows, cols) gains beyond the exposure's own, as when a lamp is switched; None if the light is even.
 
-
-def measure(blocks: Blocks, noise: float, size: tuple[int, int]) -> Lighting:
-    now, then = blocks.frame.sum(axis=0) / 3, blocks.model.sum(axis=0) / 3
-    inlier = _inliers(blocks, now, then, noise)
-    if np.count_nonzero(inlier) < min(4, inlier.size):
-        return UNCHANGED
-    now, then = now[inlier], then[inlier]
-    offset = _offset(now, then)
-    ratios = np.maximum(blocks.frame - f(offset), 1) / np.maximum(blocks.model, 1)
-    gain = _quantile(ratios[:, inlier], 0.5)[:, None, None]
-    if np.count_nonzero(np.abs(now - then) > _MOVED * then + 2) < _EVENT * now.size:
-        return Lighting(gain, offset, False)
-    return Lighting(gain * _unevenness(ratios / gain, inlier, _flat(blocks, 6 * noise + 16), size), offset, True)
-
-
-def _quantile(values: Floats, share: float) -> Any:
-    rank = int(share * values.shape[-1])
-    return np.partition(values, rank)[..., rank]
-
-
-def _flat(blocks: Blocks, variance: float) -> Flags:
-    return (blocks.usable > 0) & (np.maximum(blocks.frame_variance, blocks.model_variance) < variance)
-
-
-def _inliers(blocks: Blocks, now: Floats, then: Floats, noise: float) -> Flags:
-    usable = blocks.usable > 0
-    count = np.count_nonzero(usable)
-    textured = (blocks.correlation > 0.85) & (blocks.model_variance > 4)
-    if np.count_nonzero(textured) * 20 >= count:
-        return textured
-    # In a blank or dim scene, a change of light is known by its leaving nothing as it was, yet the layout the same.
-    if blocks.steady() * 25 > count:
-        return np.zeros_like(usable)
-    now, then = now[usable] - now[usable].mean(), then[usable] - then[usable].mean()
-    if now @ then > 0.9 * np.sqrt((now @ now) * (then @ then)):
-        return usable
-    flat = _flat(blocks, 3 * noise + 4)
-    return flat if np.count_nonzero(flat) * 2 > count else textured
-
-
-def _offset(now: Floats, then: Floats) -> float:
-    """An offset, as from a thermal camera's own levels, where it explains much more than a gain alone."""
-    error = np.abs(now - _quantile(now / then, 0.5) * then)
-    plain = typical = _quantile(error, 0.7)
-    if plain < 1:
-        return 0.0
-    for _ in range(3):
-        x, y = then[error <= 2 * typical], now[error <= 2 * typical]
-        centred = x - x.mean()
-        slope = (centred @ y + 4 * x.size) / (centred @ centred + 4 * x.size)  # drawn to 1 where all is one grey
-        offset = y.mean() - slope * x.mean()
-        error = np.abs(now - slope * then - offset)
-        typical = _quantile(error, 0.7)
-    return float(offset) if typical < 0.5 * plain and slope > 0.05 else 0.0
-
-
-def _unevenness(ratios: Floats, inlier: Flags, flat: Flags, size: tuple[int, int]) -> Floats:
-    """A gain for each pixel, inpaint from the inliers, and then from flat blocks that agree with them."""
-    logs = cv2.merge(list(np.log(ratios)))
-    trusted = inlier
+    They are spread from the inliers, and then from flat blocks that agree with them.
+    """
+    table, inliers = exposure.blocks.table, exposure.inliers
+    if _share_moved(table, inliers, exposure.luma_gain, exposure.offset) < _UNEVEN:
+        return None
+    seen, held = (table[first : first + 3].transpose(1, 2, 0) for first in (blocks.FRAME_COLOR, blocks.MODEL_COLOR))
+    logs = np.log(np.maximum(seen - f(exposure.offset), 1) / np.maximum(held * exposure.gain, 1)).copy()
+    variance = np.maximum(table[blocks.FRAME_VARIANCE], table[blocks.MODEL_VARIANCE])
+    flat, trusted = (table[blocks.USABLE] > 0) & (variance < 6 * exposure.noise + 16), inliers
     for _ in range(6):
         field = inpaint(logs, np.dstack([trusted.astype(f)] * 3))
-        trusted = inlier | flat & (np.abs(logs - field).max(axis=2) < 0.1)
-    return np.stack([cv2.resize(plane, size[::-1]) for plane in cv2.split(np.exp(field))])
+        trusted = inliers | flat & (np.abs(logs - field).max(axis=2) < _AGREEING)
+    return np.stack([cv2.resize(plane, shape[::-1]) for plane in cv2.split(np.exp(field))])
+
+
+@kernel
+def _bright_level(grey: Bytes, step: int, counts: Array) -> int:
+    """The level that a hundredth of the samples exceed."""
+    samples = 0
+    for y in range(0, grey.shape[0], step):
+        for x in range(0, grey.shape[1], step):
+            counts[grey[np.uintp(y), np.uintp(x)]] += 1
+            samples += 1
+    level, brighter = 255, counts[255]
+    while brighter < samples - samples * 99 // 100:
+        level -= 1
+        brighter += counts[level]
+    return level
+
+
+@kernel
+def _share_moved(table: Floats, inliers: Array, gain: float, offset: float) -> float:
+    count = moved = 0
+    for y in range(inliers.shape[0]):
+        for x in range(inliers.shape[1]):
+            expected = gain * table[blocks.MODEL_LUMA, y, x] + offset
+            count += inliers[y, x]
+            moved += inliers[y, x] and abs(table[blocks.FRAME_LUMA, y, x] - expected) > _MOVED * expected + _FAINT
+    return moved / count if count >= 4 else 0.0
+
+
+@inlined
+def _divided(value: np.uint8, held: np.uint8, factor: float, offset: float) -> float:
+    """A clipped pixel gives only a bound, and within that bound it is taken to be the background's."""
+    level = min(max((f(value) - offset) * factor, f(0)), f(255))
+    level = max(level, f(held) if value >= BRIGHT else f(0))
+    return min(level, f(held) if (value <= _CRUSHED) & (offset < f(0)) else f(255))
+
+
+@kernel
+def _divide(planes: Bytes, background: Bytes, factors: Floats, offset: float, luma: Bytes) -> None:
+    for channel in range(3):
+        values, held, factor = planes[channel], background[channel], factors[channel]
+        for at in range(len(luma)):
+            values[at] = np.int32(_divided(values[at], held[at], factor, offset) + f(0.5))
+    blue, green, red = planes[0], planes[1], planes[2]
+    for at in range(len(luma)):
+        total = np.uint16(np.uint16(29 * blue[at]) + np.uint16(150 * green[at]) + np.uint16(77 * red[at]) + 128)
+        luma[at] = total >> 8  # BT.601 in 256ths

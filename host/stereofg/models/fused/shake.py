@@ -7,8 +7,11 @@ from stereofg._jit.pixelwise import inlined, kernel
 from stereofg.parameters.arrays import Array, Bytes
 
 _CELLS = 28  # a side of the grid of samples
+_STEPS = 6  # pixels that are tried along the diagonal of each cell
 _SPAN = 3  # pixels across which a gradient is taken; a shaken frame is often blurred too
 _FAINT = 12  # grey levels of gradient that say nothing
+_LEAST_SIDE = 32  # pixels; a smaller picture has too little to correlate
+_FARTHEST = 0.4  # the share of a side beyond which too little of the scene is left
 _OUTLIER = 24  # a larger error is an object, however much larger
 
 
@@ -23,6 +26,16 @@ def find_shift(grey: Bytes, background: Bytes) -> tuple[int, int]:
     points = np.empty((_CELLS * _CELLS, 4), np.int32)
     count, contrast = _choose_points(background, reach, points)
     return _search(grey, points[:count], contrast, reach) if count >= 40 else (0, 0)
+
+
+def find_large_shift(grey: Bytes, background: Bytes) -> tuple[int, int]:
+    """The same for a camera that has been knocked, by phase correlation. It is a guess that the caller must check."""
+    if min(grey.shape) < _LEAST_SIDE:
+        return 0, 0
+    window = cv2.createHanningWindow(grey.shape[::-1], cv2.CV_32F)
+    (dx, dy), _ = cv2.phaseCorrelate(background.astype(np.float32), grey.astype(np.float32), window)
+    within = abs(dx) < _FARTHEST * grey.shape[1] and abs(dy) < _FARTHEST * grey.shape[0]
+    return (round(dx), round(dy)) if within else (0, 0)
 
 
 def shifted(image: Array, dx: int, dy: int, outside: Array | None = None) -> Array:
@@ -40,26 +53,29 @@ def shifted(image: Array, dx: int, dy: int, outside: Array | None = None) -> Arr
 
 @inlined
 def _gradient(image: Bytes, y: int, x: int) -> tuple[np.int64, np.int64]:
-    here = np.int64(image[y, x])
-    return np.int64(image[y, x + _SPAN]) - here, np.int64(image[y + _SPAN, x]) - here
+    row, col, span = np.uintp(y), np.uintp(x), np.uintp(_SPAN)  # unsigned, so that no index can wrap
+    here = np.int64(image[row, col])
+    return np.int64(image[row, col + span]) - here, np.int64(image[row + span, col]) - here
 
 
 @kernel
 def _choose_points(background: Bytes, reach: int, points: Array) -> tuple[int, int]:
     rows, cols = background.shape[0] - 2 * reach - _SPAN, background.shape[1] - 2 * reach - _SPAN
     count = contrast = 0
-    for cell in range(_CELLS * _CELLS):
-        strongest = _FAINT
-        for step in range(6):
-            y = reach + (cell // _CELLS * 6 + step) * rows // (6 * _CELLS)
-            x = reach + (cell % _CELLS * 6 + step) * cols // (6 * _CELLS)
-            across, down = _gradient(background, y, x)
-            if abs(across) + abs(down) > strongest:
-                strongest = abs(across) + abs(down)
-                points[count, 0], points[count, 1], points[count, 2], points[count, 3] = y, x, across, down
-        if strongest > _FAINT:
-            count += 1
-            contrast += strongest
+    for top in range(0, _STEPS * _CELLS, _STEPS):
+        for left in range(0, _STEPS * _CELLS, _STEPS):
+            strongest, best_y, best_x = 0, reach, reach
+            for step in range(_STEPS):
+                y = reach + int(np.uint32((top + step) * rows) // np.uint32(_STEPS * _CELLS))
+                x = reach + int(np.uint32((left + step) * cols) // np.uint32(_STEPS * _CELLS))
+                across, down = _gradient(background, y, x)
+                better = abs(across) + abs(down) > strongest
+                strongest = max(strongest, abs(across) + abs(down))
+                best_y, best_x = y if better else best_y, x if better else best_x
+            points[count, 0], points[count, 1] = best_y, best_x
+            points[count, 2], points[count, 3] = _gradient(background, best_y, best_x)
+            count += strongest > _FAINT
+            contrast += strongest * (strongest > _FAINT)
     return count, contrast
 
 

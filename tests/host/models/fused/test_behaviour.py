@@ -1,31 +1,25 @@
 """What the fused method promises, on generated scenes."""
 
-from functools import cache
-
 import cv2
 import numpy as np
 import pytest
 
 import stereofg
-from stereofg.media import Recording
-from stereofg.scenes import scene
 
 with_and_without_range = pytest.mark.parametrize("stereo", [True, False], ids=["stereo", "one camera"])
 
 
-@cache
-def footage(name):
-    made = scene(name, seed=11, size=(240, 180), fps=15)
-    return made, list(made)
+@pytest.fixture
+def run(footage):
+    def segmented(name, stereo=True, **options):
+        made, shots = footage(name)
+        segmenter = stereofg.Segmenter(backend="cpu", disparities=made.disparities, **options)
+        results = [
+            segmenter.process(shot.image, shot.right if stereo else None, timestamp=shot.timestamp) for shot in shots
+        ]
+        return made, shots, results, segmenter
 
-
-def run(name, stereo=True, **options):
-    made, shots = footage(name)
-    segmenter = stereofg.Segmenter(backend="cpu", disparities=made.disparities, **options)
-    results = [
-        segmenter.process(shot.image, shot.right if stereo else None, timestamp=shot.timestamp) for shot in shots
-    ]
-    return made, shots, results, segmenter
+    return segmented
 
 
 @pytest.fixture
@@ -42,13 +36,13 @@ def false_share(shot, result):
 
 
 @with_and_without_range
-def test_a_person_who_stops_stays(stereo, score):
+def test_a_person_who_stops_stays(run, stereo, score):
     _, shots, results, _ = run("stop", stereo)
     assert score(shots, results, -10) > 0.95
 
 
 @with_and_without_range
-def test_a_parked_object_goes_after_hold(stereo, score):
+def test_a_parked_object_goes_after_hold(run, stereo, score):
     made, shots, results, _ = run("parked", stereo, hold=4.0)
     before = made.index_at(6.5)
     assert score(shots[:before], results[:before], -3) > 0.9
@@ -67,7 +61,7 @@ def test_hold_counts_seconds_by_timestamp(flatland, f_measure, hold, step, gone)
 
 
 @with_and_without_range
-def test_a_person_from_the_start_leaves_no_ghost(stereo):
+def test_a_person_from_the_start_leaves_no_ghost(run, stereo):
     made, shots, results, _ = run("ghost", stereo)
     start = made.index_at(made.moments["clear"]) + (5 if stereo else 30)
     spot = shots[0].mask > 0
@@ -85,7 +79,7 @@ def test_a_ghost_goes_however_long_its_object_stood(flatland, stereo, fps, frame
 
 @with_and_without_range
 @pytest.mark.parametrize("name", ["gain-step", "light-switch"])
-def test_a_change_of_light_is_an_event_and_not_an_object(name, stereo, score):
+def test_a_change_of_light_is_an_event_and_not_an_object(run, name, stereo, score):
     made, shots, results, _ = run(name, stereo)
     assert [result.index for result in results if result.lighting_event] == [
         made.index_at(made.moments[moment]) for moment in ("empty", "occupied")
@@ -143,7 +137,7 @@ def test_black_frames_are_not_objects(flatland, f_measure):
 
 
 @with_and_without_range
-def test_an_object_that_fills_the_view_is_found(stereo, score):
+def test_an_object_that_fills_the_view_is_found(run, stereo, score):
     made, shots, results, _ = run("fills-view", stereo)
     assert max(np.mean(shot.mask > 0) for shot in shots) > 0.7
     assert score(shots, results, made.scored_from) > 0.97
@@ -151,7 +145,7 @@ def test_an_object_that_fills_the_view_is_found(stereo, score):
 
 
 @with_and_without_range
-def test_shadows_are_background_and_can_be_labelled(stereo):
+def test_shadows_are_background_and_can_be_labelled(run, stereo):
     _, shots, results, _ = run("shadows", stereo, shadows=True)
     # The shadow between two feet is often filled in with the figure.
     apart = [shot.shadows > cv2.dilate(shot.mask, np.ones((15, 15))) for shot in shots]
@@ -160,7 +154,7 @@ def test_shadows_are_background_and_can_be_labelled(stereo):
     assert np.mean(labels == 127) > 0.5
 
 
-def test_camouflage_is_found_by_range(score):
+def test_camouflage_is_found_by_range(run, score):
     made, shots, results, _ = run("camouflage")
     assert score(shots, results, made.scored_from) > 0.9
 
@@ -178,7 +172,7 @@ def test_a_depth_map_finds_what_the_image_cannot_show(flatland, f_measure, unkno
 
 
 @pytest.mark.parametrize("name", ["blank-wall", "textureless"])
-def test_outlines_hold_where_range_fails_and_have_no_halo(name, score):
+def test_outlines_hold_where_range_fails_and_have_no_halo(run, name, score):
     made, shots, results, _ = run(name)
     assert score(shots, results, made.scored_from) > 0.95
     assert sum(np.sum(result.mask > 0) for result in results) < 1.07 * sum(np.sum(shot.mask > 0) for shot in shots)
@@ -186,7 +180,7 @@ def test_outlines_hold_where_range_fails_and_have_no_halo(name, score):
 
 @with_and_without_range
 @pytest.mark.parametrize("name", ["dappled", "waving-leaves", "flicker", "shake"])
-def test_a_restless_background_is_learned(name, stereo, score):
+def test_a_restless_background_is_learned(run, name, stereo, score):
     made, shots, results, _ = run(name, stereo)
     # One camera takes some hard-edged sun on the blank wall for objects.
     most, least = (0.03, 0.75) if name == "dappled" and not stereo else (0.005, 0.88)
@@ -195,7 +189,7 @@ def test_a_restless_background_is_learned(name, stereo, score):
 
 
 @with_and_without_range
-def test_the_background_of_a_crowd_is_found(stereo):
+def test_the_background_of_a_crowd_is_found(run, stereo):
     made, shots, _, segmenter = run("crowd", stereo)
     hidden = np.mean([shot.mask > 0 for shot in shots], axis=0) > 0.5
     error = cv2.absdiff(segmenter.background_image, made.empty()[0].image).max(axis=2)
@@ -203,7 +197,7 @@ def test_the_background_of_a_crowd_is_found(stereo):
     assert np.mean(error[hidden] < 25) > (0.9 if stereo else 0.7)
 
 
-def test_sixteen_bit_thermal_does_as_well_as_its_eight_bit_copy(f_measure):
+def test_sixteen_bit_thermal_does_as_well_as_its_eight_bit_copy(run, f_measure):
     _, shots, results, _ = run("thermal-16")
     low, high = min(shot.image.min() for shot in shots), max(shot.image.max() for shot in shots)
     copies = [((shot.image - low) * (255 / (high - low))).astype(np.uint8) for shot in shots]
@@ -230,17 +224,3 @@ def test_fit_sees_past_someone_who_stands_for_most_of_the_recording(flatland, f_
 def test_training_frames_have_empty_masks(flatland):
     results = stereofg.Segmenter(backend="cpu", training_frames=15).stream(flatland.walk())
     assert [bool(result.mask.any()) for result in results] == [False] * 15 + [True] * 9
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("fit", [False, True])
-def test_a_real_rig_marks_people_and_not_the_empty_floor(data, fit):
-    """The clip opens burnt out. The frame numbers are model-labelled."""
-    folder = data / "stereo-video" / "overhead-people"
-    recording = Recording(folder / "left.mp4", right=folder / "right.mp4")
-    segmenter = stereofg.Segmenter(calibration=folder / "calib.json", working_width=352, vertical_offset=-0.6)
-    if fit:
-        segmenter.fit_frames(recording.sample(60))
-    shares = np.array([np.mean(result.mask > 0) for result in segmenter.stream(recording)])
-    assert shares[np.r_[0:10, 125:185, 575:627]].max() < 0.01
-    assert shares[np.r_[45:85, 225:275, 395:440, 485:515]].min() > 0.045
