@@ -18,7 +18,7 @@ from stereofg.errors import InputError
 from stereofg.media import Display, JsonLines, MaskFolder, VideoWriter, disparity_picture, write_image
 from stereofg.media.clips import ClipFolder
 from stereofg.media.drafts import claiming
-from stereofg.media.foreground import cloud_ply
+from stereofg.media.foreground import cloud_ply, cutout_png
 from stereofg.media.frame_folder import FrameFolder
 from stereofg.media.outputs import Output, check_file, check_outputs, destination
 from stereofg.media.stills import PICTURE_SUFFIXES
@@ -39,6 +39,7 @@ class OutputPaths:
     overlay: Path | None = None
     json: Path | None = None
     cues: Path | None = None
+    cutouts: Path | None = None
     points: Path | None = None
     clips: Path | None = None
     background: Path | None = None
@@ -107,6 +108,7 @@ class Outputs:
                 self._stack.enter_context(claiming(path.resolve()))
             self._masks = self._open(MaskFolder, paths.masks, **rules)
             self._cues = self._open(MaskFolder, paths.cues, prefix="cue", grouped=True, **rules)
+            self._cutouts = self._open(FrameFolder, paths.cutouts, prefix="cutout", suffix=".png", **rules)
             self._points = self._open(FrameFolder, paths.points, prefix="points", suffix=".ply", **rules)
             timing = {"fps": fps, "margin": clip_rules.margin, "min_duration": clip_rules.min_duration}
             self._clips = self._open(ClipFolder, paths.clips, **timing, **rules)
@@ -127,7 +129,7 @@ class Outputs:
         if self._cues:
             for name, picture in result.cues.items():
                 self._cues.write(index, picture, name)
-        if self._video or self._points or self._clips:
+        if self._video or self._cutouts or self._points or self._clips:
             self._write_pictures(index, self._display(item.frame.image), result, tally)
         if self._paths.json:
             record = result_record(result, index) | (_rounded(asdict(tally.state)) if tally else {})
@@ -144,6 +146,8 @@ class Outputs:
     def _write_pictures(self, index: int, image: Bytes, result: Result, tally: Tally | None) -> None:
         if self._video:
             self._video.draw(lambda: annotated(image, result.mask, self._counting, tally), result.timestamp)
+        if self._cutouts:
+            self._cutouts.add(index, lambda: cutout_png(image, result.alpha))
         if self._points:
             from stereofg.tracking import foreground_cloud  # only here: it is slow to load
 

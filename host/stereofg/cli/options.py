@@ -238,6 +238,7 @@ output_options = _bundled(
     click.option("--overlay", type=PATH, metavar="VIDEO", help="The left view with the foreground marked."),
     click.option("--json", type=PATH, metavar="FILE", help="A line of blobs and events for each frame; - is stdout."),
     click.option("--cues", type=PATH, metavar="DIR", help="What each cue saw, in a folder for each."),
+    click.option("--cutouts", type=PATH, metavar="DIR", help="The foreground as an RGBA PNG for each frame."),
     click.option("--points", type=PATH, metavar="DIR", help="The foreground as a PLY cloud for each frame."),
     click.option("--clips", type=PATH, metavar="DIR", help="A video of each stretch with activity, and their times."),
     click.option("--background", type=PATH, metavar="IMAGE", help="The background's colour at the end."),

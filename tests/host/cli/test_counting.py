@@ -11,6 +11,7 @@ import pytest
 import trimesh
 from click.testing import CliRunner
 
+import stereofg
 from stereofg.cli import main
 from stereofg.media import Recording, write_image
 from stereofg.media.labels import put_label
@@ -120,6 +121,16 @@ def test_points_are_the_foreground_in_metres_and_in_its_colors():
     cloud = trimesh.load("points/points000023.ply")
     np.testing.assert_allclose(cloud.bounds, [[0.44, -0.4, 2], [1.02, 0.46, 2]], atol=0.05)
     assert cloud.colors[:, :3].mean(axis=0).argmax() == 0
+
+
+@pytest.mark.usefixtures("walk")
+def test_cutouts_are_the_left_view_under_the_alpha():
+    run(f"segment left {QUICK} --cutouts cutouts")
+    frames = list(Recording("left", fps=10))
+    *_, result = stereofg.Segmenter("range-color", "cpu", training_frames=12).stream(frames)
+    cutout = cv2.imread("cutouts/cutout000023.png", cv2.IMREAD_UNCHANGED)
+    assert np.array_equal(cutout[..., 3], result.alpha) and result.alpha.any()
+    assert np.array_equal(cutout[..., :3], frames[-1].image * (result.alpha > 0)[..., None])
 
 
 @pytest.mark.usefixtures("walk")
