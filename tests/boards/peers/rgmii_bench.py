@@ -64,7 +64,7 @@ class Board(wiring.Component):
 
 
 def library():
-    return verilog_to_rtlil(CELLS, rgmii_verilog(), stack_verilog(BOARD_IP))
+    return verilog_to_rtlil(CELLS, rgmii_verilog(), stack_verilog(BOARD_IP, LINK_HZ))
 
 
 BENCH = Bench("rgmii", __name__, partial(Board), library=library)
