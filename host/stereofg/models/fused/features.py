@@ -83,6 +83,14 @@ def plane(slot: int, feature: int) -> int:
     return (slot * COUNT + feature) * AREA
 
 
+def exceeding(features: Bytes, active: Active, feature: int, level: int) -> Bytes:
+    """A mask of the padded frame: the pixels of the active tiles where a feature is above `level`."""
+    down, across = active.slots.shape
+    tiles = np.zeros((down * across, AREA), np.uint8)
+    tiles[active.tiles] = above(features[:, feature], level)
+    return untiled(tiles, (down * TILE, across * TILE))
+
+
 class CuePictures(Mapping[str, Bytes]):
     """Each cue as a mask, drawn only if it is asked for."""
 
@@ -93,10 +101,7 @@ class CuePictures(Mapping[str, Bytes]):
 
     def __getitem__(self, name: str) -> Bytes:
         feature, level = {each: PICTURES[each] for each in self._names}[name]
-        down, across = self._active.slots.shape
-        tiles = np.zeros((down * across, AREA), np.uint8)
-        tiles[self._active.tiles] = above(self._features[:, feature], level)
-        return self._to_frame(untiled(tiles, (down * TILE, across * TILE)))
+        return self._to_frame(exceeding(self._features, self._active, feature, level))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)

@@ -278,9 +278,12 @@ class FusedModel(BackgroundModel):
         patience = min(max(int(1000 * self.rules.ghost_patience / max(milliseconds, 1)), RESTING), _MOST_PATIENCE)
         if replay or self.camera.age < SETTLED:
             patience = RESTING
+        if replay:  # the network may see that a ghost is no object, and then it would fade too slowly for a replay
+            differing = ft.exceeding(evidence.features, evidence.active, ft.MAIN_DISTANCE, ft.PICTURES["colour"][1])
+            mask = mask | cv2.medianBlur(differing, 5)
         found = find_ghosts(mask, self.scene.history.still, *self._pictures(evidence.view), patience)
         if found is not None and evidence.conditions.range:  # what is nearer than its background is no ghost
-            nearer = CuePictures(("range",), evidence.features, evidence.active, lambda picture: picture)["range"]
+            nearer = ft.exceeding(evidence.features, evidence.active, *ft.PICTURES["range"])
             found &= ~cv2.medianBlur(nearer, 5)
         return found
 

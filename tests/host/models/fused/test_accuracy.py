@@ -35,6 +35,17 @@ def test_real_video(data, name, least):
     assert scored(data / FOLDERS[name]) > least
 
 
+def test_a_fit_leaves_out_a_man_who_stands_for_most_of_the_recording(data):
+    folder = data / "sbi" / "CaVignal"
+    images, truths = (
+        [cv2.imread(str(path)) for path in sorted((folder / part).iterdir())] for part in ("input", "groundtruth")
+    )
+    results = Segmenter(backend="cpu").fit(images).stream(images)
+    pairs = zip(results, truths, strict=True)
+    counts = sum((Counts.of(outcomes(result.mask, truth[..., 0].copy())) for result, truth in pairs), Counts())
+    assert counts.metrics()["f_measure"] > 0.96
+
+
 @full
 def test_depth_costs_nothing_on_a_real_recording(data):
     folder = data / FOLDERS["classroom"]
