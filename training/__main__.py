@@ -22,7 +22,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 @click.group()
 @click.option("--data", type=_FOLDER, required=True, envvar="STEREOFG_DATA", help="The public footage.")
-@click.option("--work", type=_FOLDER, default="build/training", help="For examples and weights; about 10 GB.")
+@click.option("--work", type=_FOLDER, default="build/training", help="For examples and weights; about 12 GB.")
 @click.option("--seed", default=0, help="Of the clips and of the fit.")
 @click.option("--jobs", type=click.IntRange(1), default=2, help="Processes that record clips.")
 @click.pass_context
