@@ -36,7 +36,7 @@ class StereoCore(wiring.Component):
     def __init__(self, parameters: StereoParameters, *, max_width: int) -> None:
         self.parameters, self.max_width = parameters, check_integer("max_width", max_width, 1, MAX_SIDE)
         self._matcher = matcher = Matcher(parameters, max_width=max_width)
-        self._timing = {"latency": matcher.latency, "interleave": matcher.lanes.interleave, "spacing": matcher.spacing}
+        self.timing = {"latency": matcher.latency, "interleave": matcher.lanes.interleave, "spacing": matcher.spacing}
         super().__init__(
             {
                 "settings": In(stream.Signature(SETTINGS)),
@@ -47,7 +47,7 @@ class StereoCore(wiring.Component):
 
     def frame_clocks(self, rows: int, cols: int) -> int:
         """The most clocks from one frame to the next, if neither the source nor the sink waits."""
-        return scheduled_clocks(rows + self.parameters.window // 2, line_clocks(cols), **self._timing)
+        return scheduled_clocks(rows + self.parameters.window // 2, line_clocks(cols), **self.timing)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -58,7 +58,7 @@ class StereoCore(wiring.Component):
 
         m.submodules.matcher = matcher = self._matcher
         m.submodules.scheduler = scheduler = LineScheduler(
-            matcher.column.shape(), DISPARITY_BITS, settings_shape=SETTINGS, max_width=self.max_width, **self._timing
+            matcher.column.shape(), DISPARITY_BITS, settings_shape=SETTINGS, max_width=self.max_width, **self.timing
         )
         m.d.comb += [matcher.at.eq(scheduler.at), matcher.column.eq(scheduler.item), matcher.frame.eq(scheduler.frame)]
         m.d.comb += scheduler.result.eq(matcher.disparity)

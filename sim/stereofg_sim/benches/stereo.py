@@ -150,6 +150,7 @@ async def a_frame_takes_the_stated_clocks(dut: Any, height: int, width: int) -> 
     cocotb.log.info(f"{width}x{height}: {clocks} clocks a frame, of {stated} stated")
     assert clocks <= stated
     if width == design().max_width:
-        assert clocks > stated - 80
+        first_lines = (design().timing["interleave"] - 1) * design().timing["spacing"]  # which only some builds lose
+        assert clocks > stated - first_lines - 20
         latency = ends[0] - harness.source.clocks[height * width - 1]
         assert latency <= stated - width * (height - CENSUS_RADIUS - 1) + 20
