@@ -8,13 +8,12 @@ import click
 import numpy as np
 
 from stereofg.cli.console import print_table
-from stereofg.media.drafts import replacing
 from stereofg.models import fused
 from stereofg.models.fused.features import PLANES
 from stereofg.models.fused.settings import Rules
 from training import scoring
 from training.datasets import FOLDERS
-from training.steps import FOLDS, Training
+from training.steps import FOLDS, Training, save_weights
 
 _SHIPPED = Path(fused.__file__).with_name("weights.npz")
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -38,9 +37,7 @@ def main(context: click.Context, data: Path, work: Path, seed: int, jobs: int) -
 @click.pass_obj
 def weights(training: Training, out: Path) -> None:
     """Fit the network on every clip."""
-    network = training.weights()
-    with replacing(out) as draft:
-        np.savez(draft, **network._asdict())
+    save_weights(training.weights(), out)
 
 
 @main.command()

@@ -33,6 +33,11 @@ FOLDS = (
 )
 
 
+def save_weights(network: Network, path: Path) -> None:
+    with replacing(path) as draft:
+        np.savez(draft, **network._asdict())
+
+
 @dataclass(frozen=True)
 class Training:
     data: Path
@@ -70,9 +75,7 @@ class Training:
 
             examples = clips()
             log.info("Fitting %s on %d examples", name, sum(len(clip.slots) for clip in examples))
-            network = fit(examples, steps, self.seed, without, start)
-            with replacing(path) as draft:
-                np.savez(draft, **network._asdict())
+            save_weights(fit(examples, steps, self.seed, without, start), path)
         return Network.load(path)
 
     def _examples(self, name: str, counts: dict[str, int], pilot: Network | None) -> list[Examples]:

@@ -59,7 +59,7 @@ def test_masks_depend_on_neither_back_end_nor_threads(method, flatland, monkeypa
     pairs = flatland.walk()[::2]
     monkeypatch.setattr("stereofg._jit.threads._threads", 1)
     expected = masks(new(method, backend="golden", training_frames=4).stream(pairs))
-    monkeypatch.setattr("stereofg._jit.pixelwise._BAND_PIXELS", 1)
+    monkeypatch.setattr("stereofg.models.fused.network._LEAST_TILES", 1)
     stereofg.set_threads(3)
     assert expected.any()
     assert np.array_equal(masks(new(method, training_frames=4).stream(pairs)), expected)

@@ -38,6 +38,11 @@ _TYPICAL = 0.7  # the quantile by which two fits are compared
 _UNIT_GAIN = np.ones(3)
 
 
+def luma_gain(gain: Floats) -> float:
+    """From the gains of blue, green and red. For three numbers, Python is quicker than NumPy."""
+    return sum(map(mul, gain.tolist(), LUMA))
+
+
 class Exposure(NamedTuple):
     """The frame is `gain * background + offset`."""
 
@@ -58,7 +63,7 @@ class Exposure(NamedTuple):
 
     @property
     def luma_gain(self) -> float:
-        return sum(map(mul, self.gain.tolist(), LUMA))
+        return luma_gain(self.gain)
 
     def tones(self, channels: int) -> Floats:
         """What has become of each of the background's 256 levels: (256, channels)."""

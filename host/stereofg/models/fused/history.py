@@ -54,7 +54,7 @@ class History(NamedTuple):
         )
 
     def learn(self, features: Bytes, updates: Updates, typical: Bytes, age: int) -> None:
-        """Blinks count everywhere, so that a screen under the mask can be found out; the rest only where `typical`."""
+        """Blinks count everywhere, so that a screen under the mask shows as one; the rest only where `typical`."""
         _learn(features, *updates, typical, 1 / min(age + _PRIOR, _MEMORY), *self[4:])
 
     def parked(self, mask: Bytes, elapsed: int, hold: int) -> Bytes | None:

@@ -5,7 +5,6 @@ so flicker and a camera's gain never touch the model, and dim video is judged as
 """
 
 import math
-from operator import mul
 from typing import NamedTuple
 
 import cv2
@@ -13,8 +12,8 @@ import numpy as np
 
 from stereofg._jit.pixelwise import f, inlined, kernel
 from stereofg.models import blocks
-from stereofg.models.blocks import BRIGHT, LUMA
-from stereofg.models.exposure import Exposure
+from stereofg.models.blocks import BRIGHT
+from stereofg.models.exposure import Exposure, luma_gain
 from stereofg.models.inpainting import inpaint
 from stereofg.parameters.arrays import Array, Bytes, Floats
 
@@ -44,7 +43,7 @@ class Light(NamedTuple):
 
     @property
     def luma_gain(self) -> float:
-        return sum(map(mul, self.gain.tolist(), LUMA))
+        return luma_gain(self.gain)
 
     @property
     def mid_grey(self) -> float:

@@ -74,14 +74,13 @@ class FusedModel(BackgroundModel):
 
     def __init__(self, settings: FusedSettings, shape: tuple[int, int], channels: int) -> None:
         super().__init__(settings, shape, channels)
-        self._padded = padded_shape(shape)
-        self.scene = Background.blank(self._padded)
+        self.scene = Background.blank(padded_shape(shape))
         self.camera = Camera(self.scene)
         # frames: learned in all; time: of the last; shape_age: frames since the last descriptors
         self.state = {name: np.zeros((), np.int64) for name in ("frames", "shape_age")}
         self.state |= {name: np.zeros(()) for name in ("time", "range_noise")}
         self.state |= self.scene.arrays() | {f"camera.{name}": array for name, array in self.camera.state.items()}
-        self._nothing = np.zeros(self._padded, np.uint8)
+        self._nothing = np.zeros(padded_shape(shape), np.uint8)
 
     @staticmethod
     def similarity(settings: FusedSettings) -> SimilarityParameters | None:

@@ -38,15 +38,13 @@ def find_large_shift(grey: Bytes, background: Bytes) -> tuple[int, int]:
     return (round(dx), round(dy)) if within else (0, 0)
 
 
-def shifted(image: Array, dx: int, dy: int, outside: Array | None = None) -> Array:
-    """`image[y + dy, x + dx]`, written over `outside`, or else with its nearest edge where that is off the image."""
+def shifted(image: Array, dx: int, dy: int, outside: Array) -> Array:
+    """`image[y + dy, x + dx]`, written over `outside`, which shows where that is off the image."""
     if dx == dy == 0:
         return image
     rows, cols = image.shape[:2]
     top, left, bottom, right = max(-dy, 0), max(-dx, 0), max(dy, 0), max(dx, 0)
     kept = image[bottom : rows - top, right : cols - left]
-    if outside is None:
-        return cv2.copyMakeBorder(kept, top, bottom, left, right, cv2.BORDER_REPLICATE)
     outside[top : rows - bottom, left : cols - right] = kept
     return outside
 

@@ -29,9 +29,9 @@ class Shapes(NamedTuple):
         grid = shape[0] // CELL, shape[1] // CELL
         return cls(np.zeros((*grid, BINS), np.uint8), np.zeros(grid, f), np.zeros(grid, np.uint8))
 
-    def start(self, where: Array | bool = True) -> None:
-        """The next descriptors will be the background's, in the cells `where` it says."""
-        np.copyto(self.usual, _UNSEEN, where=where)
+    def start(self) -> None:
+        """The next descriptors will be the background's."""
+        self.usual[...] = _UNSEEN
         self.change[...] = 0
 
     def compare(self, descriptors: Bytes) -> Bytes:

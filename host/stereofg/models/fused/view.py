@@ -48,7 +48,6 @@ class View(NamedTuple):
     disparity: Floats | None
     descriptors: Bytes | None
     from_stereo: bool
-    shift: Shift  # how far the camera has moved
 
     @classmethod
     def of(cls, sight: Sight, background: Bytes, shift: Shift, light: Light, field: Floats | None = None) -> "View":
@@ -65,9 +64,9 @@ class View(NamedTuple):
         shape = background.shape[1], background.shape[2]
         image, disparity = padded(image, shape), None if disparity is None else padded(disparity, shape)
         if field is None:
-            return cls(*light.removed_from(image, background), disparity, descriptors, sight.from_stereo, shift)
+            return cls(*light.removed_from(image, background), disparity, descriptors, sight.from_stereo)
         planes, _ = light.removed_from(image, np.minimum(background * field + 0.5, 255).astype(np.uint8))
         planes = np.where(planes == 255, np.maximum(255 / field, background), planes / field).clip(0, 255).round()
         planes = planes.astype(np.uint8)
         luma = cv2.cvtColor(cv2.merge(list(planes)), cv2.COLOR_BGR2GRAY)
-        return cls(planes, luma, disparity, descriptors, sight.from_stereo, shift)
+        return cls(planes, luma, disparity, descriptors, sight.from_stereo)
