@@ -7,9 +7,9 @@ file, so that opening and mapping are real; ioctl and poll are its own. Simulate
 import errno
 import math
 import mmap
-import os
 import struct
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -274,12 +274,15 @@ def test_another_design_is_only_read(kernel):
     ("fault", "value", "cause"), [("locked", True, "another program"), ("buffer_size", 4096, "other buffers")]
 )
 def test_a_card_that_cannot_be_used_is_named_and_closed(kernel, fault, value, cause):
+    def handles():
+        return [path for path in Path("/dev/fd").iterdir() if path.resolve() == kernel.node.resolve()]
+
     setattr(kernel, fault, value)
-    open_files = len(os.listdir("/dev/fd"))  # noqa: PTH208
+    before = handles()
     with pytest.raises(DeviceError, match=cause) as raised:
         pcie.PcieTransport()
     assert not isinstance(raised.value, NoDevice)
-    assert len(os.listdir("/dev/fd")) == open_files  # noqa: PTH208
+    assert handles() == before
 
 
 def test_a_missing_node_is_no_device(tmp_path, monkeypatch):

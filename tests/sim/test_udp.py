@@ -168,7 +168,7 @@ def board():
 
 def test_frames_move_while_the_host_does_other_work_and_a_dropped_back_end_stops(board, video, monkeypatch):
     monkeypatch.setattr(UdpTransport, "patience", 60.0)  # the board computes these frames
-    request, threads = video["mixed"][0], threading.active_count()
+    request, threads = video["mixed"][0], set(threading.enumerate())
     backend = open_backend(board(), request)
     backend.submit(request)
     deadline = time.monotonic() + 60
@@ -178,15 +178,15 @@ def test_frames_move_while_the_host_does_other_work_and_a_dropped_back_end_stops
     np.testing.assert_equal(vars(backend.collect()), vars(SoftwareBackend("cpu").run(request)))
     del backend
     gc.collect()
-    assert threading.active_count() == threads
+    assert set(threading.enumerate()) <= threads
 
 
 def test_doctor_names_the_causes_of_silence(pair, monkeypatch):
     monkeypatch.setattr(UdpTransport, "open_seconds", 0.1)
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     result = CliRunner().invoke(main, ["doctor", "--backend", f"udp:127.0.0.1:{pair[0].getsockname()[1]}"])
     assert (result.exit_code, "no answer" in result.output, "no other program" in result.output) == (1, True, True)
-    assert threading.active_count() == threads
+    assert set(threading.enumerate()) <= threads
 
 
 def test_a_route_that_would_fragment_is_refused(pair, monkeypatch):
