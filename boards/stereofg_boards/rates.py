@@ -8,7 +8,7 @@ from stereofg.backends.device.selftest import VIDEO
 from stereofg_hdl.device import Device
 
 ROWS, COLS = 480, 640
-DESCRIPTOR_PERIOD = 6  # the segmenter asks for descriptors with one frame in so many
+DESCRIPTOR_PERIOD = 6  # one frame in so many has descriptors, in the work that is reported
 
 USB_BYTES_PER_SECOND = 40e6  # both ways together: what high-speed bulk transfers commonly reach
 _SERIAL_BITS_A_BYTE = 10
@@ -51,6 +51,8 @@ def frames_per_second(device: Device, mhz: Mapping[str, float], link: str) -> di
     if not config.similarity:
         return {"disparity": 1 / plain}
     down += protocol.wire_bytes(descriptor_bytes(ROWS, COLS, VIDEO))
-    described = max(*core_seconds.values(), link_seconds(down))
-    mixed = DESCRIPTOR_PERIOD / ((DESCRIPTOR_PERIOD - 1) * plain + described)
-    return {"disparity": 1 / plain, "disparity-and-descriptors": mixed}
+    # The next frame goes up as soon as the rest of this one has room in the correlator's queue.
+    waiting = core_seconds["similarity"] * (1 - config.queued_pixels / (ROWS * COLS))
+    described = max(core_seconds["stereo"], link_seconds(down), waiting)
+    period = max((DESCRIPTOR_PERIOD - 1) * plain + described, core_seconds["similarity"])
+    return {"disparity": 1 / plain, "disparity-and-descriptors": DESCRIPTOR_PERIOD / period}

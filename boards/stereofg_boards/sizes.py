@@ -19,6 +19,7 @@ class Sizes:
     aggregation: str = "box"
     max_width: int = 640
     multipliers: int = DeviceConfig.multipliers
+    queued_pixels: int = 0  # that may wait for the correlator
     for_sgm: Mapping[str, Any] = field(default_factory=dict)  # other values of these, which leave room for `sgm`
 
     def changed(self, **changes: Any) -> Self:
@@ -42,6 +43,7 @@ class Sizes:
             max_width=self.max_width,
             lanes=self.lanes,
             multipliers=self.multipliers,
+            queued_pixels=self.queued_pixels,
             word_bits=word_bits,
             packed=packed,
         )

@@ -116,32 +116,39 @@ class LineRam(wiring.Component):
 class Fifo(wiring.Component):
     """A queue of `2**address_bits + 2` items of `shape`. `level` counts all but the last two, which are in registers.
 
+    With `depth`, its RAM has only so many words, and `i.ready` comes from a comparison.
+
     Ports: streams `i` and `o`. Latency: 3 clocks. Rate: an item a clock. All outputs come from registers.
     """
 
     LATENCY = 3
 
-    def __init__(self, shape: ShapeLike, *, address_bits: int) -> None:
-        self._shape, self._address_bits = shape, address_bits
+    def __init__(self, shape: ShapeLike, *, address_bits: int, depth: int | None = None) -> None:
+        self._shape, self._address_bits, self._depth = shape, address_bits, depth
         ports = {"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))}
         super().__init__({**ports, "level": Out(address_bits + 1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.ram = ram = Ram(Shape.cast(self._shape).width, address_bits=self._address_bits)
+        depth = self._depth
+        m.submodules.ram = ram = Ram(Shape.cast(self._shape).width, address_bits=self._address_bits, depth=depth)
         m.submodules.head = head = StreamRegister(self._shape)
         wiring.connect(m, head.o, wiring.flipped(self.o))
 
+        def following(address: Value) -> Value:
+            return Mux(address == depth - 1, 0, address + 1) if depth else address + 1
+
         stocked, push, pop = Signal(), Signal(), Signal()
-        m.d.comb += [self.i.ready.eq(~self.level[-1]), push.eq(self.i.valid & self.i.ready)]
+        full = self.level == depth if depth else self.level[-1]
+        m.d.comb += [self.i.ready.eq(~full), push.eq(self.i.valid & self.i.ready)]
         m.d.comb += [ram.write_data.eq(self.i.payload), ram.write_enable.eq(push), head.i.payload.eq(ram.read_data)]
         m.d.comb += [ram.read_enable.eq(head.i.ready | ~head.i.valid), pop.eq(stocked & ram.read_enable)]
         with m.If(ram.read_enable):
             m.d.sync += head.i.valid.eq(stocked)
         with m.If(push):
-            m.d.sync += ram.write_address.eq(ram.write_address + 1)
+            m.d.sync += ram.write_address.eq(following(ram.write_address))
         with m.If(pop):
-            m.d.sync += ram.read_address.eq(ram.read_address + 1)
+            m.d.sync += ram.read_address.eq(following(ram.read_address))
         with m.If(push & ~pop):
             m.d.sync += [self.level.eq(self.level + 1), stocked.eq(1)]
         with m.If(pop & ~push):

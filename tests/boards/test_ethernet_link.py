@@ -176,16 +176,9 @@ def test_lost_repeated_and_reordered_datagrams_cost_only_time(cable, monkeypatch
         assert up.count and down.count
 
 
-_SLOW_CORRELATOR = pytest.mark.xfail(strict=True, reason="the correlator would need 112.5 MHz, and routes at 90")
-
-
 @pytest.mark.parametrize(
     ("aggregation", "work", "aim"),
-    [
-        ("box", "disparity", 175),
-        ("sgm", "disparity", 175),
-        pytest.param("box", "disparity-and-descriptors", 140, marks=_SLOW_CORRELATOR),
-    ],
+    [("box", "disparity", 175), ("sgm", "disparity", 175), ("box", "disparity-and-descriptors", 140)],
 )
 def test_the_reported_rate_meets_its_aim(aggregation, work, aim):
     board = load_board("ecpix5-85f-ethernet").changed(aggregation=aggregation)

@@ -38,6 +38,7 @@ BLOCKS = {
     "skid-buffer": (partial(SkidBuffer, 8), {"capacity": 3, "latency": 1}),
     "stream-register": (partial(StreamRegister, 8), {"capacity": 2, "latency": 1}),
     "fifo": (partial(Fifo, 2, address_bits=2), {"capacity": 7, "latency": Fifo.LATENCY}),
+    "fifo-3": (partial(Fifo, 2, address_bits=2, depth=3), {"capacity": 6, "latency": Fifo.LATENCY}),
     "gearbox-8-32": gearbox(8, 32),
     "gearbox-32-8": gearbox(32, 8),
 }

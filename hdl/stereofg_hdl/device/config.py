@@ -19,15 +19,15 @@ class DeviceConfig:
     max_width: int = 640
     lanes: int = 4  # of the correlator
     multipliers: int = 156  # the most that the correlator takes; an ECP5-85F has so many
+    queued_pixels: int = 0  # that may wait for the correlator, so that the next upload can start before it is done
     word_bits: int = 32
-    packed: bool = (
-        True  # send only the bits of a disparity that can be set; a fast link spares the host their unpacking
-    )
+    packed: bool = True  # send only the bits of a disparity that can be set, which the host must then unpack
 
     def __post_init__(self) -> None:
         if not self.stereo and not self.similarity:
             raise InputError("a device needs a pipeline: give it stereo, self-similarity or both")
         check_integer("max_width", self.max_width, 1, MAX_SIDE)
+        check_integer("queued_pixels", self.queued_pixels, 0, MAX_SIDE**2)
         check_choice("word width", self.word_bits, WORD_BITS)
 
     @property

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from amaranth import Cat, DomainRenamer, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
 from stereofg.backends.device.protocol import DISPARITY_GROUP, Tag
 from stereofg.parameters import SimilarityParameters, StereoParameters
@@ -16,6 +17,7 @@ from stereofg_hdl.crossing import Crossing
 from stereofg_hdl.device.config import DeviceConfig
 from stereofg_hdl.device.receiver import HEADER, PIXEL_BYTE, pixel_word, settings
 from stereofg_hdl.device.words import BitPacker, Gearbox, Padder, chain, forward, word
+from stereofg_hdl.memories import Fifo
 from stereofg_hdl.similarity import SimilarityCore
 from stereofg_hdl.stereo import StereoCore
 from stereofg_hdl.streams import SkidBuffer
@@ -144,12 +146,21 @@ class SimilarityPipeline(Pipeline):
         """A word of a stereo frame holds half a word of left pixels. A word of one view goes in as two halves."""
         lanes = list(self.i.p.bytes)
         half, second = len(lanes) // 2, Signal()
-        inward = self._feed_core(m, 1, half)
+        inward = self._queue_pixels(m, self._feed_core(m, 1, half), half)
         halves = Mux(second, Cat(lanes[half:]), Cat(lanes[:half]))
         m.d.comb += inward.payload.eq(Mux(self.i.p.on.stereo, Cat(lanes[::2]), halves))
         m.d.comb += [inward.valid.eq(self.i.valid), self.i.ready.eq(inward.ready & (self.i.p.on.stereo | second))]
         with m.If(inward.valid & inward.ready):
             m.d.sync += second.eq(~self.i.ready)
+
+    def _queue_pixels(self, m: Module, sink: Any, word_pixels: int) -> Any:
+        """Returns a stream that leads to `sink` through the build's queue of pixels, if it has one."""
+        depth = -(-self._config.queued_pixels // word_pixels)
+        if not depth:
+            return sink
+        m.submodules.queue = queue = Fifo(sink.payload.shape(), address_bits=ceil_log2(depth), depth=depth)
+        wiring.connect(m, queue.o, sink)
+        return queue.i
 
     def _pack_bins(self, m: Module, beats: Any, coarse: Any, out: Any) -> None:
         """Two beats of 4-bit bins become one, with the first bin of each two in the high half of their byte."""

@@ -28,7 +28,7 @@ _BOARD = DeviceConfig(stereo=StereoParameters(), similarity=SimilarityParameters
 _PATIENCE = 40_000  # clocks for which a sound device may be silent
 
 BENCHES = [
-    Bench("device", __name__, partial(Device, _BOTH)),
+    Bench("device", __name__, partial(Device, replace(_BOTH, queued_pixels=50))),
     Bench("device-128", __name__, partial(Device, replace(_STEREO, word_bits=128))),
     Bench("device-16", __name__, partial(Device, replace(_STEREO, word_bits=16, packed=False)), full=True),
     Bench("device-64", __name__, partial(Device, replace(_BOTH, stereo=None, word_bits=64)), full=True),

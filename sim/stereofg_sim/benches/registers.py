@@ -15,6 +15,7 @@ BENCHES = [
     Bench("skid-buffer", __name__, partial(SkidBuffer, 12), simulator="icarus"),
     Bench("stream-register", __name__, partial(StreamRegister, 12), simulator="icarus"),
     Bench("fifo", __name__, partial(Fifo, 12, address_bits=3), simulator="icarus"),
+    Bench("fifo-of-5", __name__, partial(Fifo, 12, address_bits=3, depth=5), simulator="icarus"),
 ]
 
 

@@ -15,9 +15,10 @@ from stereofg.backends.device.udp_session import DOWNLOAD_STRUCT, UPLOAD_STRUCT,
 from stereofg_sim.replay.device import ReplayDevice
 
 _OFFSET_RANGE, _COUNT_RANGE = 2 ** DOWNLOAD_HEADER["received"], 2 ** DOWNLOAD_HEADER["sent"]
-# Bytes of upload a second that the default Ethernet build takes with descriptors at stride 4. With it, this model gives
-# the frame rate of the simulated gateware at 640x480.
-CORRELATOR_RATE = 31.6e6
+# The default Ethernet build's correlator at stride 4, in bytes of a stereo upload: what it takes in a second, and what
+# its queue holds. With them, this model gives the frame rate of the simulated gateware at 640x480.
+CORRELATOR_RATE = 23.6e6
+_QUEUED_BYTES = 2 * 192 * 640
 _STATUS_SECONDS = 40e-6
 _BUFFERED_PACKETS = 6  # that the device and the link hold before the cores must wait
 
@@ -29,8 +30,8 @@ def _wire_seconds(datagram: bytes) -> float:
 class EthernetBoard:
     """A gigabit wire each way, the board's buffer, and a device that takes pixels at a pace. It trusts its one host.
 
-    The device takes its upload at CORRELATOR_RATE while it correlates. Stereo alone is as fast as the wire. Time is
-    whatever the caller says, so this runs in real and in simulated time alike.
+    While it correlates, the device takes its upload at CORRELATOR_RATE once its queue is full. Stereo alone is as fast
+    as the wire. Time is whatever the caller says, so this runs in real and in simulated time alike.
     """
 
     def __init__(self, device: ReplayDevice) -> None:
@@ -38,7 +39,7 @@ class EthernetBoard:
         self._on_wire: deque[tuple[float, bytes]] = deque()  # with the time at which each arrives
         self._buffer: deque[bytes] = deque()
         self._packets: deque[bytes] = deque()
-        self._now = self._wire_free = self._device_free = self._sender_free = 0.0
+        self._now = self._wire_free = self._device_free = self._correlator_free = self._sender_free = 0.0
         self._status_due = math.inf
         self._session = self._received = self._taken = self._sent = self._grant = self._refused = 0
 
@@ -95,7 +96,9 @@ class EthernetBoard:
         payload = self._buffer.popleft()
         self._taken += len(payload)
         self._packets.extend(self._device.feed(payload))
-        self._device_free = self._now + self._device.correlating * len(payload) / CORRELATOR_RATE
+        if self._device.correlating:
+            self._correlator_free = max(self._correlator_free, self._now) + len(payload) / CORRELATOR_RATE
+            self._device_free = self._correlator_free - _QUEUED_BYTES / CORRELATOR_RATE
         self._status_due = min(self._status_due, self._now + _STATUS_SECONDS)
 
     def _send(self) -> bytes:
