@@ -22,10 +22,10 @@ class Core:
 
 # The mesh is in RAM and can be written, so the video core's logic is the same for every rig of this step and lines.
 _ANY_RIG = RectifierParameters.identity(640, 400, step=16)
-# 80 lanes divide both 320 and 640. Only the normalizers get multipliers: nextpnr strands some of a full set far from
-# their registers, which holds the clock to 120 MHz.
+# 80 lanes divide both 320 and 640. It has the fewest multipliers that it can: nextpnr strands some far from their
+# registers, and a full set holds the clock to 120 MHz.
 _FASTEST_CORRELATOR = partial(
-    SimilarityCore, SimilarityParameters(), max_width=640, lanes=80, beat_bins=8, multipliers=20
+    SimilarityCore, SimilarityParameters(), max_width=640, lanes=80, beat_bins=8, multipliers=10
 )
 CORES = {
     "stereo": Core(partial(StereoCore, StereoParameters(disparities=64), max_width=640), 100),

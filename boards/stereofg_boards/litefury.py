@@ -36,7 +36,8 @@ SIZES = Sizes(
     lanes=40,
     disparities=128,
     multipliers=240,
-    for_sgm={"disparities": 64, "lanes": 8, "mhz": 100, "correlator_mhz": 100},
+    queued_pixels=192 * 640,
+    for_sgm={"disparities": 64, "lanes": 8, "queued_pixels": 0, "mhz": 100, "correlator_mhz": 100},
 )
 CONFIG = SIZES.device_config(word_bits=WORD_BITS, packed=False)
 LINK_MHZ = 100

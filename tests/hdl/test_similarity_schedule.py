@@ -37,7 +37,7 @@ def test_a_bin_is_written_before_its_next_run_reads_it():
     [
         *(({"lanes": lanes}, "multiple of 4 from 4 to 128") for lanes in (0, 1, 30, 132, "8")),
         ({"beat_bins": 5}, "choose from 4, 8, 16"),
-        ({"lanes": 12, "multipliers": 3}, "multipliers must be a whole number from 4"),
+        ({"lanes": 12, "multipliers": 1}, "multipliers must be a whole number from 2"),
     ],
 )
 def test_an_impossible_correlator_is_refused(build, message):
@@ -45,7 +45,7 @@ def test_an_impossible_correlator_is_refused(build, message):
         SimilarityCore(SimilarityParameters(), max_width=64, **build)
 
 
-@pytest.mark.parametrize(("allowed", "taken"), [(2, 2), (13, 13), (156, 42)])
+@pytest.mark.parametrize(("allowed", "taken"), [(1, 1), (2, 2), (13, 13), (156, 42)])
 def test_it_takes_no_more_multipliers_than_it_may(allowed, taken):
     core = SimilarityCore(SimilarityParameters(), max_width=1, lanes=4, multipliers=allowed)
     assert to_rtlil(core).count("cell $mul ") == taken

@@ -67,8 +67,8 @@ class SimilarityCore(wiring.Component):
         self._tiling = tiling = Tiling(lanes=self.lanes, max_width=self.max_width)
 
         slices = len(tiling.slices)
-        normalizing = slices * Normalizer.MULTIPLIERS
-        squaring = check_integer("multipliers", multipliers, normalizing, _MOST_MULTIPLIERS) - normalizing
+        self._normalizing = min(check_integer("multipliers", multipliers, slices, _MOST_MULTIPLIERS) // slices, 2)
+        squaring = multipliers - slices * self._normalizing
         self._multipliers = _spread(min(squaring, PATCH * tiling.columns), tiling.columns)
 
         self._collector = Collector(
@@ -149,7 +149,7 @@ class SimilarityCore(wiring.Component):
         command, bins = readout.command, []
         for n, lanes in enumerate(ssds):
             m.submodules[f"minima_{n}"] = minima = BinMinima(len(lanes))
-            m.submodules[f"normalizer_{n}"] = normalizer = Normalizer()
+            m.submodules[f"normalizer_{n}"] = normalizer = Normalizer(self._normalizing)
             m.d.comb += [port.eq(ssd) for port, ssd in zip(minima.ssds, lanes, strict=True)]
             m.d.comb += [minima.command.eq(command), normalizer.ssd.eq(minima.o), normalizer.noise.eq(noise)]
             command, noise = register(m, command, f"command_after_{n}"), register(m, noise, f"noise_after_{n}")

@@ -1,6 +1,6 @@
 """From SSDs to bytes: the reciprocal of the noise, and the exponential."""
 
-from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -56,6 +56,13 @@ class Reciprocal(wiring.Component):
         return m
 
 
+def _product_in_logic(m: Module, narrow: Value, wide: Value) -> Value:
+    """2 clocks later, for a `narrow` factor of four bits."""
+    rows = [Mux(bit, wide, 0) for bit in narrow]
+    pairs = [register(m, rows[n] + (rows[n + 1] << 1), f"rows_{n}") for n in (0, 2)]
+    return register(m, pairs[0] + (pairs[1] << 2), "high")
+
+
 class Exponential(wiring.Component):
     """A bin's byte, 255 exp(-ssd / noise).
 
@@ -63,7 +70,7 @@ class Exponential(wiring.Component):
         ssd, scale: the bin's minimum, and what `Reciprocal` made of the noise.
         o: the byte.
 
-    Latency: LATENCY clocks. It cannot stall. Multipliers: 2. Memory: a table of 2048 bytes.
+    Latency: LATENCY clocks. It cannot stall. It takes 1 or 2 `multipliers`. Memory: a table of 2048 bytes.
     """
 
     LATENCY = 6
@@ -72,12 +79,19 @@ class Exponential(wiring.Component):
     scale: In(SCALE_BITS)
     o: Out(8)
 
+    def __init__(self, multipliers: int = 2) -> None:
+        self.multipliers = multipliers
+        super().__init__()
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         ssd, scale = register(m, self.ssd, "near_ssd"), register(m, self.scale, "near_scale")  # beside the multipliers
         # Split by hand, so that a register comes between the multipliers and their sum.
         low = register(m, ssd[:_MULTIPLIER_BITS] * scale, "low")
-        high = register(m, ssd[_MULTIPLIER_BITS:] * scale, "high")
+        if self.multipliers > 1:
+            high = register(m, ssd[_MULTIPLIER_BITS:] * scale, "high")
+        else:
+            high = _product_in_logic(m, self.ssd[_MULTIPLIER_BITS:], self.scale)
         ratio = register(m, (high + low[_MULTIPLIER_BITS:])[SCALE_SHIFT - _MULTIPLIER_BITS :], "ratio")
         index = register(m, Mux(ratio[INDEX_BITS:].any(), 2**INDEX_BITS - 1, ratio[:INDEX_BITS]), "index")
         m.d.comb += self.o.eq(look_up(m, 8, EXPONENTIAL, index, "table"))
@@ -92,20 +106,23 @@ class Normalizer(wiring.Component):
         noise: strobe that marks the former. Two of them are at least `Reciprocal.LATENCY` clocks apart.
         bin: the byte for each minimum.
 
-    Latency: LATENCY clocks. It cannot stall.
+    Latency: LATENCY clocks. It cannot stall. It takes 1 or 2 `multipliers`.
     """
 
     LATENCY = 1 + Reciprocal.LATENCY + Exponential.LATENCY
-    MULTIPLIERS = 2
 
     ssd: In(SSD_BITS)
     noise: In(1)
     bin: Out(8)
 
+    def __init__(self, multipliers: int = 2) -> None:
+        self.multipliers = multipliers
+        super().__init__()
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.reciprocal = reciprocal = Reciprocal()
-        m.submodules.exponential = exponential = Exponential()
+        m.submodules.exponential = exponential = Exponential(self.multipliers)
         noise = Mux(less(self.ssd, NOISE_FLOOR), NOISE_FLOOR, self.ssd)
         m.d.comb += reciprocal.i.payload.eq(register(m, noise, "floored"))
         m.d.comb += reciprocal.i.valid.eq(register(m, self.noise, "starts"))

@@ -35,7 +35,7 @@ BENCHES = [
     _bench("40-lanes", 40, 640, "^(?!.*video)"),
     _bench("64-lanes", 64, 130, "^(?!.*video)"),  # its output is slower than its scan
     _bench("128-lanes", 128, 300, "widest|a_frame_takes|low_contrast", beat_bins=16),
-    _bench("80-lanes-video", 80, 640, "video|widest", beat_bins=8, multipliers=20),
+    _bench("80-lanes-video", 80, 640, "video|widest", beat_bins=8, multipliers=10),
 ]
 
 

@@ -30,6 +30,9 @@ BENCHES = [
     Bench(f"similarity-{name.replace('_', '-')}", __name__, block, tests=rf"\.{name}_", simulator="icarus")
     for name, block in _DESIGNS.items()
 ]
+BENCHES.append(
+    Bench("similarity-normalizer-1", __name__, partial(Normalizer, 1), tests=r"\.normalizer_", simulator="icarus")
+)
 _LARGEST_SSD = PATCH * PATCH * 255**2
 
 
