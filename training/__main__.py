@@ -41,7 +41,7 @@ def weights(training: Training, out: Path) -> None:
 
 
 @main.command()
-@click.option("--without", multiple=True, type=click.Choice(PLANES), help="Fit and score without this cue.")
+@click.option("--without", multiple=True, type=click.Choice(PLANES), help="Refine and score without this cue.")
 @click.pass_obj
 def folds(training: Training, without: tuple[str, ...]) -> None:
     """Score each real sequence with weights that never saw it."""

@@ -16,11 +16,12 @@ from training.datasets import OBJECT
 
 LENGTH = 60  # frames
 _SHAPE = 128, 160
+_PATTERNED = 0.75  # the share of surfaces that are drawn as test cards
 _LEAST_CONTRAST = 25  # grey levels between a flat shape and a flat wall
 
 
 def _surface(rng: Generator) -> Floats:
-    if rng.random() < 0.45:
+    if rng.random() < _PATTERNED:
         return patterns.card(rng, _SHAPE)
     levels = [
         (0, 0, 0),

@@ -41,8 +41,7 @@ def make_clip(data: Path, kind: str, number: int, seed: int) -> Clip:
         return _generated(rng, data, number)
     if kind == "cards":
         return Clip(kind, cards.frames(rng), cards.LENGTH)
-    theme = kind if kind in composites.THEMES else None
-    made = composites.Composite(rng, data, real=kind != "drawn", theme=theme)
+    made = composites.Composite(rng, data, composites.THEMES.get(kind, composites.Theme()), real=kind != "drawn")
     group = "composite" if kind in ("sunlit", "tinted") else kind
     return Clip(
         f"{group} {made.kind}", made, made.length, made.sources, options={"disparities": composites.DISPARITIES}

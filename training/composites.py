@@ -1,7 +1,7 @@
 """Clips made by pasting things, with their shadows and reflections, over still or moving backgrounds."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -12,6 +12,7 @@ import stereofg
 from stereofg import Frame
 from stereofg.parameters.arrays import Bytes, Doubles, Floats
 from training import patterns, sprites, weather
+from training.buildings import Building
 from training.datasets import OBJECT, SHADOW, UNKNOWN, photographs, video
 from training.patterns import log_uniform
 from training.sensors import Camera, depth_sensor
@@ -20,6 +21,7 @@ from training.walkers import SHAPE, Walker, in_lanes, random_walker
 DISPARITIES = 48
 STILLS_FROM = ("highway", "pedestrians", "busStation", "traffic", "CAVIAR2", "IBMtest2", "HighwayI", "classroom")
 MOVING_FROM = {"canoe": 800, "WavingTrees": 200, "highway": 1700}  # with the frames that have labels
+_RANGE_SOURCES = "none", "stereo", "depth", "matched"
 # Each kind's share of the clips. Those that are named like a function of `weather` have its effect.
 _KINDS = {
     "plain": 0.19,
@@ -32,15 +34,28 @@ _KINDS = {
     "trembling": 0.06,
     "filmed": 0.12,  # over real water or trees
 }
-# Cases that chance makes too rare, with the kinds that they are drawn from. Sunlit: hard shadows on burnt-out ground
-# under a small, noisy stereo rig. Tinted: things that differ from their background in hue alone. Distant: see below.
+
+
+@dataclass(frozen=True)
+class Theme:
+    """A case that chance would make too rare. Its numbers are chances."""
+
+    kinds: tuple[str, ...] = ()  # to draw from, in place of all
+    ranges: tuple[float, ...] = (0.58, 0.24, 0.13, 0.05)  # of each of _RANGE_SOURCES
+    distant: float = 0.2  # that a clip's things are small
+    faint: float = 0.4  # that a small thing is faint too
+    tinted: float = 0.0  # that a thing differs from its background in hue alone, where that is more than usual
+    sunlit: bool = False  # hard shadows on burnt-out ground, under a small and noisy stereo rig
+    built: bool = False  # before a `Building`
+
+
 THEMES = {
-    "sunlit": ("plain", "plain", "dappled"),
-    "tinted": ("simple", "simple", "plain"),
-    "distant": ("plain", "plain", "busy"),
+    "sunlit": Theme(("plain", "plain", "dappled"), distant=0, sunlit=True),
+    "tinted": Theme(("simple", "simple", "plain"), tinted=0.7),
+    "distant": Theme(("plain", "plain", "busy"), distant=1, faint=0.8),
+    "built": Theme(("plain",), ranges=(0.85, 0.1, 0.05, 0), distant=0.1, built=True),
 }
 _DRAWINGS: list[Callable[[Generator, Path], sprites.Sprite]] = [sprites.person, sprites.vehicle, sprites.lump]
-_DISTANT = 0.2  # the share of clips with small and often faint things
 _VISIBLE_SHADOW = 0.1  # the share of the light
 
 
@@ -88,10 +103,9 @@ def _backdrop(rng: Generator, data: Path, source: str | None, moving: bool) -> C
 class Composite:
     """`sources` names the real sequences that it draws on."""
 
-    def __init__(self, rng: Generator, data: Path, *, real: bool, theme: str | None = None) -> None:
-        """A `theme` is one of THEMES."""
-        self.kind = str(rng.choice(THEMES[theme]) if theme else rng.choice(list(_KINDS), p=list(_KINDS.values())))
-        self._sunlit, self._tinted, self._distant = (theme == name for name in THEMES)
+    def __init__(self, rng: Generator, data: Path, theme: Theme, *, real: bool) -> None:
+        self.kind = str(rng.choice(theme.kinds) if theme.kinds else rng.choice(list(_KINDS), p=list(_KINDS.values())))
+        self._theme = theme
         filmed = self.kind == "filmed" and real
         backdrop = (
             str(rng.choice(list(MOVING_FROM) if filmed else STILLS_FROM))
@@ -110,18 +124,18 @@ class Composite:
         self._effects = [getattr(weather, self.kind)(rng, SHAPE, frames)] if hasattr(weather, self.kind) else []
         if rng.random() < 0.08:
             self._effects.append(weather.screen(rng, SHAPE, frames))
-        self.range_source = rng.choice(("none", "stereo", "depth", "matched"), p=(0.58, 0.24, 0.13, 0.05))
-        if self._sunlit:
+        self.range_source = rng.choice(_RANGE_SOURCES, p=theme.ranges)
+        if self._theme.sunlit:
             self.range_source = rng.choice(("stereo", "matched"), p=(0.8, 0.2))
         seen_from_above, grey = (
-            (0.7, 0.7) if self._sunlit else (0.12, 0.18) if self.range_source == "none" else (0.4, 0.4)
+            (0.7, 0.7) if self._theme.sunlit else (0.12, 0.18) if self.range_source == "none" else (0.4, 0.4)
         )
         self._overhead = overhead = rng.random() < seen_from_above
-        self._grey = rng.random() < grey and not self._tinted
+        self._grey = rng.random() < grey and not theme.tinted
         self._light(rng, frames, filmed)
         self._people(rng, data, cut_from, frames, overhead)
         self._camera = Camera(rng, SHAPE, frames, grey=self._grey, gentle=filmed or self.kind == "simple")
-        near = rng.uniform(4, 10) if self._sunlit else rng.uniform(5, 18)
+        near = rng.uniform(4, 10) if self._theme.sunlit else rng.uniform(5, 18)
         rows = np.linspace(0, 1, SHAPE[0], dtype=np.float32)[:, None] + np.zeros(SHAPE, np.float32)
         floor = near * (
             1 + rng.uniform(-0.1, 0.1) * rows if overhead else np.maximum(0.3 + rows, rng.uniform(0.3, 0.9))
@@ -130,7 +144,8 @@ class Composite:
         # Where only depth shows a thing, no method can know a better outline than the sensor's.
         exact = rng.random() < 0.3 or any(walker.faintness == 1 for walker in self._walkers)
         self._sensor, self._late = depth_sensor(rng, SHAPE, exact_edges=exact), rng.random() < (0 if exact else 0.15)
-        self._matching_error = rng.uniform(0.08, 0.4) if self._sunlit else 0.0  # pixels
+        self._matching_error = rng.uniform(0.08, 0.4) if self._theme.sunlit else 0.0  # pixels
+        self._building = Building(rng, data, frames) if theme.built else None
 
     def _light(self, rng: Generator, frames: int, filmed: bool) -> None:
         """The sun's share of the light, and the shadows and reflections that things make."""
@@ -138,7 +153,7 @@ class Composite:
         self._sun = weather.sunshine(rng, SHAPE, frames, dappled=dappled, cloudy=cloudy)
         # In harsh light the sun burns the ground out, and the shade is nearly black.
         harsh = not filmed and rng.random() < (0.6 if dappled else 0.08 if self.range_source == "none" else 0.3)
-        harsh |= self._sunlit
+        harsh |= self._theme.sunlit
         self._sunny = not filmed and (dappled or cloudy or harsh or rng.random() < 0.2)
         sky = np.exp(np.array([1, 0, -1], np.float32) * rng.choice((0, rng.uniform(-0.05, 0.22))))
         self._shade = np.minimum(np.float32(log_uniform(rng, 0.05, 0.3) if harsh else rng.uniform(0.18, 0.85)) * sky, 1)
@@ -146,7 +161,7 @@ class Composite:
         angle, length = rng.uniform(0, 7), log_uniform(rng, 0.35, 2.2)
         along = length * np.array([np.cos(angle), 0.45 * np.sin(angle)])
         across = rng.uniform(0.4, 1.1) * np.array([-np.sin(angle), 0.45 * np.cos(angle)]) * np.sign(-np.sin(angle))
-        self._casting = np.c_[np.add(across, (0.15, 0)), -along] if rng.random() < 0.8 or self._sunlit else None
+        self._casting = np.c_[np.add(across, (0.15, 0)), -along] if rng.random() < 0.8 or self._theme.sunlit else None
         self._penumbra = log_uniform(rng, 0.4, 1.5) if rng.random() < 0.55 else log_uniform(rng, 1.5, 9)
         self._contact = rng.uniform(0, 0.45) * (rng.random() < 0.6)
         self._gloss = rng.uniform(0.08, 0.45) if rng.random() < 0.25 or self.kind == "water" else 0.0
@@ -156,11 +171,8 @@ class Composite:
         self._haze = int(rng.integers(1, 6)), int(rng.integers(1, 15))
 
     def _people(self, rng: Generator, data: Path, cut_from: str | None, frames: int, overhead: bool) -> None:
-        distant, drawn = (
-            (rng.random() < _DISTANT or self._distant) and not self._sunlit,
-            rng.choice(3, p=(0.5, 0.3, 0.2)),
-        )
-        height = log_uniform(rng, 8, 24) if distant else log_uniform(rng, 55 if self._sunlit else 16, 200)
+        distant, drawn = rng.random() < self._theme.distant, rng.choice(3, p=(0.5, 0.3, 0.2))
+        height = log_uniform(rng, 8, 24) if distant else log_uniform(rng, 55 if self._theme.sunlit else 16, 200)
         count = int(rng.integers(3, 9) if distant else rng.integers(1, 7 if height < 60 else 4))
         busy, self._walkers = self.kind == "busy", []
         if busy:  # traffic or a crowd, from the first frame on
@@ -173,10 +185,10 @@ class Composite:
             own = min(height * log_uniform(rng, 0.7, 1.4), 3.5 * len(sprite.poses[0]), 110 if sprite.vehicle else 260)
             start = int(rng.integers(2, frames * 2 // 3))
             walker = random_walker(rng, sprite, own, frames, 0 if busy else start, overhead)
-            if distant and rng.random() < (0.8 if self._distant else 0.4):
+            if distant and rng.random() < self._theme.faint:
                 walker = replace(walker, faintness=rng.uniform(0.5, 0.85))
             invisible = self.range_source == "depth" and rng.random() < 0.15
-            if not self._grey and rng.random() < (0.7 if self._tinted else 0.2 if self.kind == "simple" else 0.02):
+            if not self._grey and rng.random() < (self._theme.tinted or (0.2 if self.kind == "simple" else 0.02)):
                 hue = np.roll(np.array([1, -0.5, -0.5], np.float32), rng.integers(3))
                 tint = hue * rng.choice((-1, 1)) * rng.uniform(22, 60)
                 walker = replace(walker, tint=(tint + rng.normal(0, 12)).astype(np.float32))
@@ -210,9 +222,12 @@ class Composite:
         walkers = sorted(self._walkers, key=lambda walker: walker.feet[index, 1])
         sun = self._sun(index) if self._sunny else np.ones(SHAPE, np.float32)
         cast, dimmed = np.zeros((2, *SHAPE), np.float32)
-        for walker in walkers:
-            if walker.faintness < 1:
-                self._mark_floor(walker, index, picture, cast, dimmed)
+        visible = [walker for walker in walkers if walker.faintness < 1]
+        for walker in visible:
+            self._mark_floor(walker, index, picture, cast, dimmed)
+        if self._building:
+            self._building.glaze(picture, visible, index)
+            self._building.shade(cast, visible, index, self._penumbra)
         unshaded = self._shade + (1 - self._shade) * sun[..., None]
         light = (self._shade + (1 - self._shade) * (sun * (1 - cast))[..., None]) * (1 - dimmed[..., None])
         labels[(labels == 0) & (light[..., 1] < (1 - _VISIBLE_SHADOW) * unshaded[..., 1])] = SHADOW
@@ -251,7 +266,7 @@ class Composite:
                 [cols[inside], rows[inside], np.ones(inside.sum())]
             )
             disparity[box][inside] = slope * sprite_rows + shear[0, 2]
-        if self._sunlit:  # a small rig's matches are off by a good part of a pixel
+        if self._theme.sunlit:  # a small rig's matches are off by a good part of a pixel
             error = self._matching_error * patterns.noise(self._rng, SHAPE, 10)
             right = cv2.remap(
                 right, *(np.indices(SHAPE, np.float32)[::-1] + error), cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT

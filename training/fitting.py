@@ -20,7 +20,15 @@ log = logging.getLogger(__name__)
 
 # The weight of each kind of clip in a batch, among those that a fit has. Real footage has more say at the end.
 SHARES = {"filmed": 0.25, "generated": 0.12, "composite": 0.63, "drawn": 0.63}
-REFINING_SHARES = {"filmed": 0.46, "generated": 0.08, "composite": 0.34, "cards": 0.07, "distant": 0.05}
+REFINING_SHARES = {
+    "filmed": 0.36,
+    "generated": 0.06,
+    "composite": 0.19,
+    "composite dappled": 0.08,
+    "cards": 0.12,
+    "distant": 0.08,
+    "built": 0.11,
+}
 _BATCH = 10
 _RATE, _REFINING_RATE = 0.006, 0.002
 _DECAY = 0.05
@@ -180,8 +188,8 @@ def fit(
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     rng, clips = np.random.default_rng(seed), [clip for clip in clips if len(clip.slots)]
-    kinds = np.array([clip.kind.split()[0] for clip in clips])
     shares, rate = (SHARES, _RATE) if start is None else (REFINING_SHARES, _REFINING_RATE)
+    kinds = np.array([clip.kind if clip.kind in shares else clip.kind.split()[0] for clip in clips])
     chances = np.array([shares[kind] / np.sum(kinds == kind) for kind in kinds])
     chances /= chances.sum()
     model, sample = Model(), draw_batch(clips, chances, without, rng).features

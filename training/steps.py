@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 # Clips of each kind. The pilot sees none of the scored sequences, so its mistakes may serve every fold.
 PILOT_CLIPS = {"drawn": 200, "generated": 30}
 CLIPS = {"composite": 1100, "sunlit": 170, "tinted": 50, "filmed": 99, "generated": 120}
-REFINING_CLIPS = {"cards": 260, "distant": 70}  # join the others for the last steps
-PILOT_STEPS, STEPS, REFINING_STEPS = 4000, 16000, 4000
+REFINING_CLIPS = {"cards": 400, "distant": 70, "built": 260}  # join the others for the last steps
+PILOT_STEPS, STEPS, REFINING_STEPS = 4000, 16000, 5000
 _OBJECT_BIAS = 0.22  # log odds; the MRF charges for outlines, which wears small and faint objects away
 FOLDS = (
     ("highway", "CAVIAR2"),
@@ -46,16 +46,17 @@ class Training:
     jobs: int = 1  # processes that record clips; no result depends on it
 
     def weights(self, held_out: Collection[str] = (), without: Collection[str] = ()) -> Network:
-        """Fitted on no clip that draws on the sequences `held_out`, and `without` these cues."""
-        name = "-".join(["weights", *held_out, *without])
+        """Fitted on no clip that draws on the sequences `held_out`, and refined `without` these cues."""
+        name = "-".join(["weights", *held_out])
 
         def clips(counts: dict[str, int]) -> list[Examples]:
             return [
                 clip for clip in self._examples("clips", counts, self._pilot()) if clip.sources.isdisjoint(held_out)
             ]
 
-        rough = self._fitted(name, lambda: clips(CLIPS), STEPS, without)
-        refined = self._fitted(f"{name}-refined", lambda: clips(CLIPS | REFINING_CLIPS), REFINING_STEPS, without, rough)
+        rough = self._fitted(name, lambda: clips(CLIPS), STEPS)
+        name = "-".join([name, "refined", *without])
+        refined = self._fitted(name, lambda: clips(CLIPS | REFINING_CLIPS), REFINING_STEPS, without, rough)
         refined.out[-1, 0] += _OBJECT_BIAS
         return refined
 

@@ -11,6 +11,7 @@ from stereofg._jit.pixelwise import above
 from stereofg.models.intake import through_nominal_rig
 from stereofg.models.interface import LIGHTING, Decision
 from stereofg.models.matting import matte
+from stereofg.models.specks import remove_specks
 from stereofg.parameters.arrays import Array, Bytes, Flags, Floats
 from stereofg.rig import Geometry
 
@@ -18,6 +19,7 @@ FOREGROUND = 255
 SHADOW = 127
 _FEATHER = 0.55  # pixels, as a standard deviation
 _HALF = 127  # the alpha above which a pixel is foreground
+_SPECK = 6  # working pixels; the vote leaves smaller pieces beside an outline, where the background has its color
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,10 @@ class Result:
         self.timestamp = timestamp
         self.events = events
         self._alpha = None if geometry.left_as_given else matte(decision.mask, working.image, image, geometry)
-        self.mask: Bytes = decision.mask if self._alpha is None else above(self._alpha, _HALF)
+        self.mask: Bytes = decision.mask
+        if self._alpha is not None:
+            self.mask = above(self._alpha, _HALF)
+            remove_specks(self.mask, _SPECK / geometry.scale**2)
         if shadows and decision.shadows is not None:
             self.mask = np.maximum(self.mask, geometry.mask_to_input(decision.shadows) & SHADOW)
         if ignore is not None:

@@ -20,7 +20,7 @@ CHECKED_FRAMES = 5  # from across a recording, where only the rig is of interest
 
 _STEREO_PIXELS = 320 * 240  # matching costs pixels times disparities, and both grow with the frame
 _WORTH_SHRINKING = 1.75  # times as many pixels
-_MOST_SINGLE_PIXELS = 768 * 576  # one camera keeps all that standard-definition video has
+_MOST_SINGLE_PIXELS = 960 * 576  # one camera keeps all of standard-definition video, and half of each side of 1080p
 _LEAST_OFFSET = 0.5  # input pixels; less is within the error of a good calibration
 _LEAST_WORKING_OFFSET = 0.15  # working pixels; the matcher does not notice less
 _HEADROOM = 1.15  # times the disparity of the nearest surface that was matched
@@ -31,7 +31,7 @@ _LONGEST_WAIT = 256  # frames between two tries of a check that has found nothin
 
 
 def working_width_for(rows: int, cols: int, *, stereo: bool) -> int:
-    """A pair is shrunk to about as many pixels as 320x240; one camera by a whole factor, to at most 768x576."""
+    """A pair is shrunk to about as many pixels as 320x240; one camera by a whole factor, to at most 960x576."""
     if not stereo:
         return max(1, cols // math.ceil(math.sqrt(rows * cols / _MOST_SINGLE_PIXELS)))
     if rows * cols <= _WORTH_SHRINKING * _STEREO_PIXELS:

@@ -16,7 +16,7 @@ def shot():
 
 @pytest.mark.parametrize(
     ("shape", "pair", "single"),
-    [((240, 360), 360, 360), ((480, 720), 336, 720), ((800, 1280), 352, 640), ((2160, 3840), 368, 768)],
+    [((240, 360), 360, 360), ((480, 720), 336, 720), ((800, 1280), 352, 640), ((2160, 3840), 368, 960)],
 )
 def test_the_working_width(shape, pair, single):
     assert (working_width_for(*shape, stereo=True), working_width_for(*shape, stereo=False)) == (pair, single)

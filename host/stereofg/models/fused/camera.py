@@ -110,7 +110,8 @@ class Camera:
             darkened = not state["blocked"][1] and reading.likeness.frame_clipped > 0.5
             exposure = reading.exposure._replace(gain=self.light.gain, offset=self.light.offset)
             return reading._replace(shift=(0, 0), exposure=exposure, events=(LIGHTING,) * darkened + (VIEW_BLOCKED,))
-        jump = min(max(abs(now - last) for now, last in zip(reading.shift, state["shift"], strict=True)), _MOST_SHAKING)
+        (dx, dy), (last_dx, last_dy) = reading.shift, state["shift"].tolist()
+        jump = min(max(abs(dx - last_dx), abs(dy - last_dy)), _MOST_SHAKING)
         reading = reading._replace(shaking=max(float(jump), _SHAKE_DECAY * float(state["shaking"])))
         event = lighting.is_event(reading.exposure, self.light, uneven=bool(state["uneven"]))
         if event or state["uneven"]:

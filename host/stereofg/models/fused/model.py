@@ -29,6 +29,7 @@ from stereofg.models.fused.texture import describe_texture
 from stereofg.models.fused.tiles import AREA, CELL, Active, padded_shape
 from stereofg.models.fused.view import Shift, Sight, View
 from stereofg.models.interface import SCENE_CHANGED, BackgroundModel, Decision, Observation
+from stereofg.models.specks import remove_specks
 from stereofg.parameters import SimilarityParameters
 from stereofg.parameters.arrays import Array, Bytes, Floats
 
@@ -37,6 +38,8 @@ _YOUNG = 2 * SETTLED  # frames for which every tile learns from every frame
 _MARGIN = 2  # pixels around the mask that are not learned
 _KEPT_SUPPORT = 0.25  # of a color that a ghost or a parked object replaces
 _MOST_PATIENCE = 30  # frames
+_GHOST_PERIOD, _GHOST_MILLISECONDS = 4, 100  # a settled model looks for ghosts every so many frames, or so often
+_STALE = 6  # frames after which descriptors say little of what moves
 _PERIOD = 8  # frames from one measurement of the range's noise to the next
 _FILL_PERIOD = 32  # and from one filling of its holes to the next
 _NOISE_RATE = 0.2  # a measurement
@@ -174,7 +177,7 @@ class FusedModel(BackgroundModel):
             shape=settings.use_shape and not reading.blocked and (fresh or reading.shaking < 1),
             range=view.disparity is not None,
             stereo=view.disparity is not None and view.from_stereo,
-            shape_age=0 if fresh else min((int(self.state["shape_age"]) + 1) / FusedSettings.shape_interval, 1),
+            shape_age=0 if fresh else min((int(self.state["shape_age"]) + 1) / _STALE, 1),
             youth=SETTLED / (age + SETTLED),
             grey=self.channels == 1,
             shaking=min(reading.shaking / 2, 1),
@@ -218,12 +221,11 @@ class FusedModel(BackgroundModel):
         if conditions.range:
             weight = round(UNIT * self.rules.range_prior)
             add_range_prior(evidence.features, evidence.active, weight, odds, stereo=bool(conditions.stereo))
-        cv2.add(odds, round(UNIT * self.rules.persistence), odds, last)
         if self.settings.threshold != FusedSettings.threshold:
             odds -= round(UNIT * _ODDS_PER_THRESHOLD * math.log(self.settings.threshold / FusedSettings.threshold))
         sees_edges = conditions.color or conditions.texture
         luma = evidence.view.luma if sees_edges else self.scene.colors.luma
-        return mrf.solve(odds, luma, self.scene.colors.luma, self.rules.smoothness), shadows
+        return mrf.solve(odds, last, luma, self.scene.colors.luma, self.rules), shadows
 
     def _learn(
         self, evidence: Evidence, mask: Bytes, shadows: Bytes, milliseconds: int, replay: bool, teaches: bool
@@ -235,10 +237,12 @@ class FusedModel(BackgroundModel):
         absorbed = None
         if sees:
             history.watch(view.luma, evidence.noise)
-            if teaches and self.rules.ghost_patience and (young or age % 2 or milliseconds > 100):
+            period = 1 if young else min(_GHOST_PERIOD, 1 + _GHOST_MILLISECONDS // max(milliseconds, 1))
+            if teaches and self.rules.ghost_patience and age % period == 0:
                 absorbed = self._ghosts(evidence, mask, milliseconds, replay)
         if absorbed is not None:
             mask &= ~absorbed
+            remove_specks(mask, self.rules.least_area)
         if not replay and math.isfinite(self.settings.hold):
             absorbed = _union(absorbed, history.parked(mask, milliseconds, round(1000 * self.settings.hold)))
         if view.disparity is not None:

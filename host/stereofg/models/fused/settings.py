@@ -14,7 +14,7 @@ class FusedSettings:
     hold: float = 600.0  # seconds after which a parked object becomes background
     threshold: float = 3.4  # about the standard deviations of color that make an object; lower finds more
     training_frames: int = 0  # masks that stay empty while a model that was not fitted learns
-    shape_interval: int = 6  # frames from one set of descriptors to the next
+    shape_interval: int = 12  # frames from one set of descriptors to the next
     use_range: bool = True
     use_color: bool = True
     use_shape: bool = True  # self-similarity descriptors
@@ -36,6 +36,7 @@ class Rules(NamedTuple):
 
     smoothness: float = 2.0  # the MRF: log odds that a step of outline costs where the frame has no new edge
     persistence: float = 0.5  # log odds for a pixel that was in the last mask
+    least_area: int = 12  # pixels of a piece of the mask, or of a hole in it
     range_prior: float = 4.5  # log odds for a nearer pixel that the picture cannot show
     ghost_patience: float = 0.5  # seconds that a ghost rests before a settled model gives it up on its outline alone
     voting: int = 20  # updates of support up to which a pixel's colors are put to the vote, as a crowd needs
