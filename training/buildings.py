@@ -1,4 +1,7 @@
-"""What a building adds to a composite: shadows on its wall, reflections in its glass, and the marks of things out of view."""
+"""What a building adds to a composite: shadows on its wall, and reflections in its glass.
+
+Some of those belong to *outsiders*, which are themselves out of view.
+"""
 
 from pathlib import Path
 
@@ -78,7 +81,7 @@ class Building:
         picture += (picture * np.float32(self._transmittance - 1) + mirrored * self._reflectance) * self._glass
 
     def shade(self, cast: Floats, walkers: list[Walker], index: int, penumbra: float) -> None:
-        """`cast` has the share of the sun that the floor's shadows hide. Bend them up the wall, and add the outsiders'."""
+        """`cast` is the share of the sun that is hidden. Bend those shadows up the wall, and add the outsiders'."""
 
         def hidden(placed: list[tuple[Walker, Doubles]]) -> Floats:
             layers = [_layer(walker, index, linear, self._cast_to)[..., 3] for walker, linear in placed]

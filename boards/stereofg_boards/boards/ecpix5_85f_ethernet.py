@@ -25,7 +25,6 @@ BOARD = replace(
     lanes=32,
     multipliers=156,  # with more squarers in logic, the router runs out of wires
     queued_pixels=192 * 640,  # 60 block RAMs, which are most of those that the cores leave
-    # On so full a chip, the placer leaves a few cells at the far side of it, and those set the clocks.
-    mhz=70,
-    correlator_mhz=87.5,
+    mhz=70,  # enough to keep up with the link
+    correlator_mhz=87.5,  # the placer leaves a few multipliers at the far side of the chip, and those set this clock
 )
