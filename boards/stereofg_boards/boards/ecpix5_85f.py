@@ -13,7 +13,7 @@ BOARD = Board(
     # This placer does best on a full chip, but leaves some multipliers far from their logic if it has to use many.
     placer="static",
     multipliers=36,
-    for_sgm={"disparities": 64, "lanes": 8, "multipliers": 156, "queued_pixels": 0, "mhz": 62.5, "correlator_mhz": 75},
+    for_sgm={"disparities": 64, "lanes": 4, "multipliers": 156, "queued_pixels": 0, "mhz": 62.5, "correlator_mhz": 75},
     leds=lambda platform: [platform.request("rgb_led", number, dir="-").g for number in range(3)],
     programmer="ecpix5",
     bridges=(
