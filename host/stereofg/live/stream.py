@@ -42,9 +42,9 @@ class StreamSource:
         # Both limits end before the feed's own, so that FFmpeg can name the cause.
         timeouts = 0.8 * OPENING_TIMEOUTS * self._timeout, 0.8 * self._timeout
         try:
-            with av.open(self._url, options=_OPTIONS, timeout=timeouts, metadata_errors="replace") as container:
-                if not container.streams.video:
-                    raise SourceLost("it holds no video")
+            with av.open(self._url, options=_OPTIONS, timeout=timeouts) as container:
+                if not container.streams.video or not container.streams.video[0].codec_context:
+                    raise SourceLost("it holds no video of a known kind")
                 yield from _decoded(container, self._timeout)
         except av.FFmpegError as error:
             cause = "it does not answer" if isinstance(error, av.ExitError) else error.strerror
@@ -56,7 +56,7 @@ def _decoded(container: Any, patience: float) -> Generator[Capture, None, None]:
     import av
 
     # A color stream that is opened at night must not start a grey model.
-    convert = FrameConverter(color=not (container.streams.video[0].pix_fmt or "").startswith("gray"))
+    convert = FrameConverter(color=not (container.streams.video[0].codec_context.pix_fmt or "").startswith("gray"))
     # These come in bursts of many seconds, of which the newest frame alone would be too little.
     in_bursts = container.duration is not None or container.format.name in ("hls", "dash")
     start = None

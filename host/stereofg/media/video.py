@@ -40,9 +40,9 @@ class VideoFile(Source):
         self.name = os.fspath(path)
         self.files = [Path(path)]
         with ffmpeg_errors() as complaints, self._open() as container:
-            stream = container.streams.video[0]
-            if stream.width:
-                check_frame_size(stream.height, stream.width)
+            decoder = container.streams.video[0].codec_context
+            if decoder.width:
+                check_frame_size(decoder.height, decoder.width)
             self.comment = container.metadata.get("comment") or container.metadata.get("COMMENT", "")
             self._timeline = read_timeline(container, Path(path), complaints, steady=steady)
         self.times = self._timeline.times
@@ -72,7 +72,7 @@ class VideoFile(Source):
         import av  # only here: importing it before OpenCV hangs `cv2.imshow` in the user's own program
 
         try:  # an absolute path cannot be taken for a protocol's name
-            container = av.open(str(self.files[0].absolute()), metadata_errors="replace")
+            container = av.open(str(self.files[0].absolute()))
         except av.FFmpegError as error:
             cause = error.strerror if isinstance(error, OSError) else "it is truncated, damaged or not a video"
             raise InputError(f"cannot decode {self.name}: {cause}") from error

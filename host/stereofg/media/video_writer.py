@@ -26,13 +26,9 @@ log = logging.getLogger(__name__)
 _H264 = "libx264", {"preset": "ultrafast", "crf": "24"}
 _VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "32", "b": "0"}
 _CODECS = {".mp4": _H264, ".m4v": _H264, ".mov": _H264, ".mkv": _H264, ".avi": _H264, ".webm": _VP9}
-# An ordinary MP4 keeps its index in memory until the end, and cannot be played without it. Other formats
-# pass over the options that they do not have.
-_PLAYABLE_SO_FAR = {
-    "flush_packets": "1",
-    "movflags": "empty_moov+default_base_moof+skip_trailer",
-    "frag_duration": "2000000",
-}
+# An ordinary MP4 keeps its index in memory until the end, and cannot be played without it.
+_FRAGMENTED = {"movflags": "empty_moov+default_base_moof+skip_trailer", "frag_duration": "2000000"}  # microseconds
+_PLAYABLE_SO_FAR = dict.fromkeys((".mp4", ".m4v", ".mov"), _FRAGMENTED)
 _LONGEST_PAUSE = 10  # seconds
 _TICK = Fraction(1, 30000)  # seconds
 
@@ -50,8 +46,9 @@ class VideoWriter(Output):
     ) -> None:
         suffix = check_suffix(path, (".mkv", ".avi") if lossless else _CODECS)
         super().__init__(path, **rules)
-        self._file = self._draft
+        self._file, self._muxing = self._draft, {}
         if self._in_place:
+            self._muxing = {"flush_packets": "1"} | _PLAYABLE_SO_FAR.get(suffix, {})
             self._file = self.path if self._overwrite else _next_piece(self.path)
         self._codec = ("ffv1", {}) if lossless else _CODECS[suffix]
         self._lossless = lossless
@@ -108,9 +105,10 @@ class VideoWriter(Output):
         image = picture()
         with self._reporting():
             stream = self._stream(image)
-            if image.shape[:2] != (stream.height, stream.width):  # a camera has changed its mode
-                image = cv2.resize(image, (stream.width, stream.height), interpolation=cv2.INTER_AREA)
-            if stream.pix_fmt == "yuv420p":  # OpenCV converts in half of FFmpeg's time
+            encoder = stream.codec_context
+            if image.shape[:2] != (encoder.height, encoder.width):  # a camera has changed its mode
+                image = cv2.resize(image, (encoder.width, encoder.height), interpolation=cv2.INTER_AREA)
+            if encoder.pix_fmt == "yuv420p":  # OpenCV converts in half of FFmpeg's time
                 planes = cv2.cvtColor(with_channels(image, color=True), cv2.COLOR_BGR2YUV_I420)
                 frame = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
             else:
@@ -135,19 +133,19 @@ class VideoWriter(Output):
         import av
 
         if self._container is None:
-            options = _PLAYABLE_SO_FAR if self._in_place else {}
-            self._container = av.open(str(self._file), "w", container_options=options)
+            self._container = av.open(str(self._file), "w", container_options=self._muxing)
             if self._stretch:
                 frames = self._stretch.frames
                 self._container.metadata["comment"] = f"frames {frames.start}:{frames.stop}:{frames.step}"
             if self._file not in (self._draft, self.path):
                 log.info("The video goes on in %s", self._file)
             stream = self._container.add_stream(self._codec[0], self._rate, options=self._codec[1])
-            stream.height, stream.width = image.shape[:2]
-            odd = stream.height % 2 or stream.width % 2  # halved chroma needs even sizes
-            stream.pix_fmt = _layouts(image)[1] if self._lossless else "yuv444p" if odd else "yuv420p"
-            stream.time_base = stream.codec_context.time_base = self._tick
-            stream.codec_context.thread_count = codec_threads()
+            encoder = stream.codec_context
+            encoder.height, encoder.width = image.shape[:2]
+            odd = encoder.height % 2 or encoder.width % 2  # halved chroma needs even sizes
+            encoder.pix_fmt = _layouts(image)[1] if self._lossless else "yuv444p" if odd else "yuv420p"
+            stream.time_base = encoder.time_base = self._tick
+            encoder.thread_count = codec_threads()
         return self._container.streams.video[0]
 
 

@@ -26,9 +26,10 @@ def encode(tmp_path):
         path = tmp_path / name
         with av.open(str(path), "w", container_options=muxing) as container:
             stream = container.add_stream(codec, 25, options={"g": "8"} | (options or {}))
-            stream.height, stream.width = images[0].shape[:2]
-            stream.pix_fmt = layout
-            tick = stream.codec_context.time_base = Fraction(1, 1000 if stamps else 25)
+            encoder = stream.codec_context
+            encoder.height, encoder.width = images[0].shape[:2]
+            encoder.pix_fmt = layout
+            tick = encoder.time_base = Fraction(1, 1000 if stamps else 25)
             for stamp, image in zip(stamps or range(len(images)), images, strict=True):
                 frame = av.VideoFrame.from_ndarray(image, given or ("gray" if image.ndim == 2 else "bgr24"))
                 frame.pts, frame.time_base = stamp, tick

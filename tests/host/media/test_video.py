@@ -179,13 +179,22 @@ def test_transport_streams_are_whole_whatever_their_clocks_do(encode, numbered, 
 def test_the_sound_makes_no_video_truncated(tmp_path, numbered, name, codec, samples):
     with av.open(str(tmp_path / name), "w") as container:
         video, audio = container.add_stream("libx264", 25), container.add_stream(codec, 8000, layout="mono")
-        video.height, video.width = 48, 64
+        video.codec_context.height, video.codec_context.width = 48, 64
         sound = av.AudioFrame.from_ndarray(np.zeros((1, samples), np.int16), "s16", "mono")
         sound.sample_rate, sound.pts = 8000, 0
         for index in range(5):
             container.mux(video.encode(av.VideoFrame.from_ndarray(numbered(index), "gray")))
         container.mux([*video.encode(), *audio.encode(sound), *audio.encode()])
     assert len(list(Recording(tmp_path / name))) == 5
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mp4"])
+def test_metadata_that_is_not_utf_8_is_no_obstacle(encode, numbered, name):
+    path = encode(name, [numbered(index) for index in range(5)])
+    content = path.read_bytes()
+    assert b"Lavf" in content  # the tag that names the muxer
+    path.write_bytes(content.replace(b"Lavf", "Café".encode("latin-1")))
+    assert [number(frame) for frame in Recording(path)] == list(range(5))
 
 
 def test_reported_recordings_have_the_frames_that_ffmpeg_decodes(data):
