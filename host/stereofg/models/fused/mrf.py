@@ -27,7 +27,8 @@ def solve(odds: Array, last: Bytes, luma: Bytes, background: Bytes, rules: Rules
         return mask
     box = np.s_[max(top - _MARGIN, 0) : bottom + _MARGIN, max(left - _MARGIN, 0) : right + _MARGIN]
     if rules.smoothness:
-        mask[box] = _smoothed(*(np.ascontiguousarray(picture[box]) for picture in (odds, luma, background)), rules)
+        odds, luma, background = (np.ascontiguousarray(picture[box]) for picture in (odds, luma, background))
+        mask[box] = _smoothed(odds, luma, background, rules)
     remove_specks(mask[box], rules.least_area)
     return mask
 
