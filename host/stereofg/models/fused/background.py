@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stereofg.models.fused.color import Mixture
+from stereofg.models.fused.color import SETTLED, Mixture
 from stereofg.models.fused.gate import Gate
 from stereofg.models.fused.histogram import Histograms
 from stereofg.models.fused.history import History
@@ -15,6 +15,7 @@ from stereofg.models.fused.view import Shift, View
 from stereofg.parameters.arrays import Array, Bytes, Floats
 
 _FIRST_DIFFERENCE = 2.0  # grey levels: a cell's usual difference, until it has been measured
+_KEPT_SUPPORT = 0.25  # of a color that a ghost or a parked object replaces
 _RELIT_SHARE = 0.5  # of a tile's histogram, which the background's picture replaces under a new light
 
 
@@ -46,9 +47,12 @@ class Background(NamedTuple):
         self.colors.relight(gain, offset, planes, self.history.mask)
         self.histograms.blend(self.colors.image, _RELIT_SHARE)
 
-    def absorb(self, view: View, where: Bytes, keep: float) -> None:
-        """Take the frame as background `where` it says. The old colors keep this share of their support."""
-        self.colors.absorb(view.planes, where, keep)
+    def absorb(self, view: View, where: Bytes, *, forget: bool) -> None:
+        """Take the frame as background `where` it says. The old colors stay as a second choice, unless to `forget`."""
+        if forget:
+            self.colors.start(view.planes, SETTLED, where > 0)
+        else:
+            self.colors.absorb(view.planes, where, _KEPT_SUPPORT)
         self.shapes.usual[where[CELL // 2 :: CELL, CELL // 2 :: CELL] > 0] = 255
 
     def move(self, shift: Shift, view: View, shape: tuple[int, int]) -> None:

@@ -36,7 +36,6 @@ from stereofg.parameters.arrays import Array, Bytes, Floats
 _ODDS_PER_THRESHOLD = 4.0  # log odds against an object for each factor of e in `threshold`
 _YOUNG = 2 * SETTLED  # frames for which every tile learns from every frame
 _MARGIN = 2  # pixels around the mask that are not learned
-_KEPT_SUPPORT = 0.25  # of a color that a ghost or a parked object replaces
 _MOST_PATIENCE = 30  # frames
 _GHOST_PERIOD, _GHOST_MILLISECONDS = 4, 100  # a settled model looks for ghosts every so many frames, or so often
 _STALE = 6  # frames after which descriptors say little of what moves
@@ -257,7 +256,7 @@ class FusedModel(BackgroundModel):
             self.state["range_noise"][...] = evidence.range_noise
         if teaches:
             if absorbed is not None:
-                scene.absorb(view, absorbed, keep=0 if replay else _KEPT_SUPPORT)
+                scene.absorb(view, absorbed, forget=replay)  # the run after a fit meets a ghost's owner again
             self._learn_appearance(evidence, mask, shadows, young)
         history.mask[...] = mask
 
