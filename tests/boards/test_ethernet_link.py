@@ -172,8 +172,8 @@ def test_lost_repeated_and_reordered_datagrams_cost_only_time(cable, monkeypatch
         up, down = (Disturbance(loss=0.03, repeat=0.03, delay=0.03, seed=2 * seed + way) for way in range(2))
         cable.start_clock()
         with DeviceBackend(SimulatedUdpTransport(cable, up, down)) as backend:
-            check_frames(backend, [(90, 128), (3, 5), (70, 99)])
-        assert up.count and down.count
+            while not (up.count and down.count):
+                check_frames(backend, [(90, 128), (3, 5), (70, 99)])
 
 
 @pytest.mark.parametrize(
