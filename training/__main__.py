@@ -1,6 +1,7 @@
 """`python -m training`: make the shipped weights again, and the figures that are published about them."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from stereofg.models import fused
 from stereofg.models.fused.features import PLANES
 from stereofg.models.fused.settings import Rules
 from training import scoring
-from training.datasets import FOLDERS
+from training.datasets import FOLDERS, video
 from training.steps import FOLDS, Training, save_weights
 
 _SHIPPED = Path(fused.__file__).with_name("weights.npz")
@@ -60,17 +61,22 @@ def folds(training: Training, without: tuple[str, ...]) -> None:
 @click.pass_obj
 def rules(training: Training) -> None:
     """Score the shipped weights with each rule turned off."""
-    rows = []
-    for name in "nothing", *Rules._fields:
-        turned_off: dict[str, Any] = {name: 0} if name in Rules._fields else {}
+    data, rows = training.data, []
+    measures: dict[str, Callable[[], list[float]]] = {
+        "Seven real": lambda: [scoring.f_measure(data / FOLDERS[name]) for name in scoring.ONE_CAMERA],
+        "Foliage": lambda: [scoring.f_measure(data / "sbi" / "Foliage")],
+        "Generated, one camera": lambda: [
+            scoring.generated_f_measure(name, "one camera") for name in scoring.CATALOGUE
+        ],
+        "Generated, stereo": lambda: [scoring.generated_f_measure(name, "stereo") for name in scoring.CATALOGUE],
+        "Camouflage, depth": lambda: [scoring.generated_f_measure("camouflage", "depth")],
+    }
+    for rule in "nothing", *Rules._fields:
+        turned_off: dict[str, Any] = {rule: 0} if rule in Rules._fields else {}
         with scoring.deciding_with(None, Rules(**turned_off)):
-            groups = [[scoring.f_measure(training.data / FOLDERS[each]) for each in scoring.ONE_CAMERA]]
-            groups += [[scoring.f_measure(training.data / FOLDERS["classroom"])]]
-            groups += [
-                [scoring.generated_f_measure(each, stereo) for each in scoring.CATALOGUE] for stereo in (False, True)
-            ]
-        rows.append([name, *(f"{np.mean(scores):.4f}" for scores in groups)])
-    print_table(("Turned off", "Seven real", "classroom", "Generated, one camera", "Generated, stereo"), rows)
+            means = [f"{np.mean(measure()):.4f}" for measure in measures.values()]
+            rows.append([rule, *means, str(scoring.false_blobs(video(data, "HighwayI")))])
+    print_table(("Turned off", *measures, "False blobs, HighwayI"), rows)
 
 
 if __name__ == "__main__":

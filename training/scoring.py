@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from stereofg import Segmenter
 from stereofg.app.loop import no_progress
@@ -15,11 +17,13 @@ from stereofg.evaluation.scoring import Task, score
 from stereofg.models.fused.model import FusedModel, Judge
 from stereofg.models.fused.settings import Rules
 from stereofg.scenes import SCENES, scene
+from training.datasets import SHADOW, Video
 
 ONE_CAMERA = ("highway", "pedestrians", "busStation", "canoe", "CAVIAR2", "IBMtest2", "HighwayI")
 SCORED = {*ONE_CAMERA, "classroom"}
 CATALOGUE = list(SCENES)[:18]  # the scenes that are about masks; the others are about tracks
 _SBI_SCORED_FROM = 31
+_DEPTH_NOISE = 0.05  # pixels of disparity, as in a structured-light sensor
 _SEED = 201  # of generated scenes; the fit uses 1000 and up
 
 
@@ -40,10 +44,23 @@ def f_measure(folder: Path, **options: Any) -> float:
     return score(task, no_progress).metrics()["f_measure"] or 0.0
 
 
-def generated_f_measure(name: str, stereo: bool) -> float:
+def generated_f_measure(name: str, source: Literal["one camera", "stereo", "depth"]) -> float:
     footage, segmenter, counts = scene(name, seed=_SEED, fps=15), Segmenter(backend="cpu"), Counts()
+    rng = np.random.default_rng(_SEED)
     for shot in footage:
-        mask = segmenter.process(shot.image, shot.right if stereo else None, timestamp=shot.timestamp).mask
+        right, depth = shot.right if source == "stereo" else None, None
+        if source == "depth":
+            depth = footage.rig.focal * footage.rig.baseline / rng.normal(shot.disparity, _DEPTH_NOISE)
+        mask = segmenter.process(shot.image, right, depth=depth, timestamp=shot.timestamp).mask
         if shot.index >= footage.scored_from:
             counts += Counts.of(outcomes(mask, shot.mask))
     return counts.metrics()["f_measure"] or 0.0
+
+
+def false_blobs(footage: Video) -> int:
+    """The blobs of all frames that lie wholly on what is known to be background."""
+    segmenter, count = Segmenter(backend="cpu"), 0
+    for index in range(len(footage)):
+        result = segmenter.process(footage.image(index))
+        count += len(result.blobs) - len(set(np.unique(result.labels[footage.labels(index) > SHADOW])) - {0})
+    return count

@@ -13,8 +13,7 @@ from stereofg.models.fused.gate import Updates
 from stereofg.models.fused.tiles import AREA, TILE, Active, corner, put, row, squashed, squashed_signed, tiled, untiled
 from stereofg.parameters.arrays import Array, Bytes, Floats
 
-SETTLED = 20  # updates of support from which a main color is no longer put to the vote
-VISIT = 3  # frames for which a color that stays put has a vote
+SETTLED = 20  # updates of support from which a background counts as established
 
 _MEMORY = 150  # updates over which a color's support fades
 _MEAN_UPDATES = 50  # over which a color is averaged
@@ -63,14 +62,12 @@ class Mixture(NamedTuple):
         """`noise` is the variance of luma that every pixel has."""
         _describe(planes, *self[:3], active.tiles, noise, features)
 
-    def learn(self, planes: Bytes, updates: Updates, clear: Bytes, typical: Bytes, still: Bytes, settled: int) -> None:
-        """Move the nearest mode towards the frame, or start one in place of the weakest.
+    def learn(self, planes: Bytes, updates: Updates, clear: Bytes, typical: Bytes) -> None:
+        """Where the view is `clear`, move the nearest mode towards the frame, or start one in place of the weakest.
 
-        Where the view is not `clear`, only a pixel that has not `settled` learns, and only from the first frames of
-        each visit: so the background of a crowd, which keeps coming back, wins the vote, and a person who stops does
-        not. The variance learns only where the view is `typical`.
+        The variance learns only where the view is `typical`.
         """
-        _learn(planes, *self, updates.tiles, updates.weights, clear, typical, still, settled)
+        _learn(planes, *self, updates.tiles, updates.weights, clear, typical)
 
     def absorb(self, planes: Bytes, where: Bytes, keep: float) -> None:
         """Make the frame the main mode `where` it says. The old one comes second, with `keep` of its support."""
@@ -228,8 +225,6 @@ def _learn(
     weights: Floats,
     clear: Bytes,
     typical: Bytes,
-    still: Bytes,
-    settled: int,
 ) -> None:
     cols = luma.shape[1]
     for number, tile in enumerate(tiles):
@@ -246,13 +241,12 @@ def _learn(
             first, other = z0 < _MATCH, z0 >= _MATCH
             second, third = other & (z1 < _MATCH) & (z1 <= z2), other & (z2 < _MATCH) & (z2 < z1)
             seen = load(clear, pixel, TILE) != 0
-            voting = seen | ((s0 < settled) & (load(still, pixel, TILE) < VISIT))
-            fresh = other & (minimum(z1, z2) >= _MATCH) & voting
+            fresh = other & (minimum(z1, z2) >= _MATCH) & seen
 
-            vote, decay = where(voting, weight, 0 * s0), where(seen, 1 - weight / _MEMORY, 0 * s0 + 1)
-            u0 = _updated(m0, s0 * decay, color, where(first, vote, 0))
-            u1 = _updated(m1, s1 * decay, color, where(second, vote, 0))
-            u2 = _updated(m2, where(fresh, 0, s2 * decay), color, where(third | fresh, vote, 0))
+            counted, decay = where(seen, weight, 0 * s0), where(seen, 1 - weight / _MEMORY, 0 * s0 + 1)
+            u0 = _updated(m0, s0 * decay, color, where(first, counted, 0))
+            u1 = _updated(m1, s1 * decay, color, where(second, counted, 0))
+            u2 = _updated(m2, where(fresh, 0, s2 * decay), color, where(third | fresh, counted, 0))
 
             rate = weight / minimum(u0[3] + u1[3] + u2[3] + 2 * weight, _VARIANCE_UPDATES)
             rate = where(load(typical, pixel, TILE) != 0, rate, 0)

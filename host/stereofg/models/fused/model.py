@@ -267,7 +267,7 @@ class FusedModel(BackgroundModel):
         clear = ~near
         typical = cv2.subtract(clear, shadows)  # as noise, a shadow would hide the next object
         scene.history.learn(evidence.features, due, typical, age)
-        scene.colors.learn(view.planes, due, clear, typical, scene.history.still, self.rules.voting)
+        scene.colors.learn(view.planes, due, clear, typical)
         scene.histograms.learn(view.planes, due, clear, age)
         objects = _cells(near)
         scene.gate.learn(evidence.differences, objects, age)

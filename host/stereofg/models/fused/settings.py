@@ -39,5 +39,4 @@ class Rules(NamedTuple):
     least_area: int = 12  # pixels of a piece of the mask, or of a hole in it
     range_prior: float = 4.5  # log odds for a nearer pixel that the picture cannot show
     ghost_patience: float = 0.5  # seconds that a ghost rests before a settled model gives it up on its outline alone
-    voting: int = 20  # updates of support up to which a pixel's colors are put to the vote, as a crowd needs
     revealing: bool = True  # a farther surface that stays is background at once
