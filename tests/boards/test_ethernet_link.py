@@ -172,8 +172,11 @@ def test_lost_repeated_and_reordered_datagrams_cost_only_time(cable, monkeypatch
         up, down = (Disturbance(loss=0.03, repeat=0.03, delay=0.03, seed=2 * seed + way) for way in range(2))
         cable.start_clock()
         with DeviceBackend(SimulatedUdpTransport(cable, up, down)) as backend:
-            while not (up.count and down.count):
+            for _ in range(10):  # by chance, a round may go undisturbed one way
                 check_frames(backend, [(90, 128), (3, 5), (70, 99)])
+                if up.count and down.count:
+                    break
+        assert up.count and down.count
 
 
 @pytest.mark.parametrize(

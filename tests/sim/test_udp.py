@@ -86,9 +86,11 @@ def test_no_disturbance_gives_a_wrong_frame_or_loses_one(seeds):
         chances = {("loss", "repeat", "delay")[(seed + other) % 3]: 0.02 for other in range(1 + seed % 2 * 2)}
         up, down = (Disturbance(**chances, seed=2 * seed + way) for way in range(2))
         run = Run(requests, up, down)
-        run.rate(2)
-        while not (up.count and down.count):
-            run.rate(1)
+        for _ in range(10):  # by chance, a round may go undisturbed one way
+            run.rate(2)
+            if up.count and down.count:
+                break
+        assert up.count and down.count
 
 
 def test_the_counters_wrap_around(video):
